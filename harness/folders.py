@@ -29,3 +29,9 @@ def shipped(name: str) -> Path:
     """A folder that sits inside the package in a wheel, and beside it in a checkout."""
     inside = PACKAGE / name
     return inside if inside.is_dir() else PACKAGE.parent / name
+
+
+def published_dir() -> Path:
+    """The published results: `results` in a checkout, `published` inside a wheel."""
+    inside = PACKAGE / "published"
+    return inside if inside.is_dir() else PACKAGE.parent / "results"

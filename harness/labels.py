@@ -12,6 +12,7 @@ PNEUMONIA = "pneumonia"
 BACTERIAL = "bacterial"
 VIRAL = "viral"
 NON_COVID = "non-COVID"
+KNOWN_NOT_COVID = (NORMAL, PNEUMONIA, BACTERIAL, VIRAL, "lung opacity", "tuberculosis")
 
 _SPELLINGS = {
     COVID: r"covid(19)?(positive|pneumonia)?|corona(virus)?|sarscov2",

@@ -27,25 +27,22 @@ def cpu_name() -> str:
     return _cpu_info().get("model name") or platform.machine()
 
 
-def cpu_has_bfloat16() -> bool:
-    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info().get("flags", "").split())
-
-
-def resolve_device(requested: str) -> str:
-    """`cpu`, `mps` or `cuda:N`, checked to exist."""
+def find_devices(requested: str) -> list[str]:
+    """The devices to use, each `cpu`, `mps` or `cuda:N`. `auto` and `cuda` take every GPU."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", requested):
         raise InputError(f"--device takes auto, cpu, cuda, cuda:N or mps, not '{requested}'.")
     may_have_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi")
     if requested == "cpu" or (requested == "auto" and not may_have_gpu):
-        return "cpu"
+        return ["cpu"]
     import torch
 
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
-    device = {"auto": present[0], "cuda": "cuda:0"}.get(requested, requested)
-    if device not in present:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    if requested == "auto" or (requested == "cuda" and gpus):
+        return gpus or present[:1]
+    if requested not in present:
         raise InputError(f"There is no device '{requested}' here. Present: {', '.join(present)}.")
-    return device
+    return [requested]
 
 
 def describe_device(device: str) -> str:
@@ -59,19 +56,13 @@ def describe_device(device: str) -> str:
     return f"{cpu_name()}, {threads} threads"
 
 
-def resolve_precision(requested: str, device: str) -> str:
-    """The type that networks compute in: bfloat16 where the hardware has it."""
-    if requested not in ("auto", "float32", "bfloat16"):
-        raise InputError(f"--precision takes auto, float32 or bfloat16, not '{requested}'.")
-    if requested != "auto":
-        return requested
+def has_bfloat16(device: str) -> bool:
     if device.startswith("cuda"):
         import torch
 
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device == "cpu" and cpu_has_bfloat16()
-    return "bfloat16" if native else "float32"
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    flags = _cpu_info().get("flags", "").split()
+    return device == "cpu" and ("avx512_bf16" in flags or "amx_bf16" in flags)
 
 
 def peak_memory() -> int:

@@ -92,7 +92,9 @@ def _candidates(
     candidates = {}
     for name in (*required, *headings):
         for pattern in (squash(name), headings.get(name)):
-            places = [i for i, cell in enumerate(squashed) if pattern and re.fullmatch(pattern, cell)]
+            places = [
+                i for i, cell in enumerate(squashed) if pattern and re.fullmatch(pattern, cell)
+            ]
             if places:
                 candidates[name] = places
                 break

@@ -1,0 +1,114 @@
+"""Data set cards: TOML files that say where a set comes from and how it is laid out."""
+
+import msgspec
+
+from harness.errors import InputError
+from harness.folders import shipped
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class _Layout(_Section, tag_field="reader", frozen=True, kw_only=True):
+    pass
+
+
+class Folders(_Layout, tag="folders", frozen=True, kw_only=True):
+    """Class folders, with or without train, val and test folders."""
+
+
+class Lists(_Layout, tag="lists", frozen=True, kw_only=True):
+    """Text files of `patient file label [source]` rows."""
+
+    files: dict[str, list[str]]
+    """For each part, the names that its list may have, best first."""
+
+
+class Table(_Layout, tag="table", frozen=True, kw_only=True):
+    """A CSV file with one row per image."""
+
+    file: str
+    columns: dict[str, str] = {}
+    """The heading of each of path, label, patient, split and source."""
+    folder: str = ""
+    label: str = ""
+    """The label of all images, where there is no such column."""
+    where: dict[str, list[str]] = {}
+    """Only rows with one of these values in each of these columns."""
+
+
+class Ingredient(_Section, frozen=True, kw_only=True):
+    card: str
+    take: dict[str, int]
+    """How many images of each class."""
+
+
+class Mixture(_Layout, tag="mixture", frozen=True, kw_only=True):
+    """Images drawn from other cards."""
+
+    parts: list[Ingredient]
+
+
+class Phantoms(_Layout, tag="phantoms", frozen=True, kw_only=True):
+    """Generated images."""
+
+    patients: dict[str, int]
+    size: int
+    seed: int
+
+
+class Patients(_Section, frozen=True, kw_only=True):
+    """Where patient ids come from, if not from a column as it stands."""
+
+    in_name: list[str] = []
+    """Regular expressions on the file's name; the first group is the id."""
+    in_id: str = ""
+    """A regular expression that cuts a listed id down to its first group."""
+    table: Table | None = None
+    """A table to look file names up in."""
+    runs_of: int = 0
+    """Stand-in patients: runs of this many consecutive file numbers in a class."""
+    caveat: str = ""
+
+
+class Download(_Section, frozen=True, kw_only=True):
+    kaggle: str = ""
+    url: str = ""
+    into: str = ""
+    """A folder below the set's own."""
+
+
+class Card(_Section, frozen=True, kw_only=True):
+    title: str
+    layout: Folders | Lists | Table | Mixture | Phantoms = Folders()
+    credit: str = ""
+    licence: str = ""
+    size: str = ""
+    downloads: list[Download] = []
+    skip: list[str] = []
+    """Folders that hold no data, as the ends of their paths."""
+    labels: dict[str, str] = {}
+    """Regular expressions on the set's own labels, and the class of each; "" drops the image."""
+    label_in_name: dict[str, str] = {}
+    """Regular expressions on the file's name that give a finer class."""
+    classes: int | None = None
+    """The default number of classes, where it is not the number of labels."""
+    counts: dict[str, int] = {}
+    patients: Patients = Patients()
+    duplicate_similarity: float | None = None
+    confounds: list[str] = []
+    synthetic: bool = False
+    pretrained: bool = True
+
+
+def card_names() -> list[str]:
+    return sorted(path.stem for path in shipped("datasets").glob("*.toml"))
+
+
+def load_card(name: str) -> Card:
+    path = shipped("datasets") / f"{name}.toml"
+    try:
+        return msgspec.toml.decode(path.read_bytes(), type=Card)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: {error}.") from None

@@ -1,0 +1,151 @@
+"""What a data set holds, and how much of its class can be told without looking at a lung."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from harness.data.partition import partition
+from harness.data.scan import THUMBNAIL
+from harness.data.split import Labelled, Rows
+from harness.thumbnails import cell_means, outer_cells
+from harness.scoring import metrics
+from harness.scoring.predictions import Array, confusion_matrix
+
+FOLDS = 5
+_WARN_ABOVE = 0.4
+"""A clue is a shortcut when it covers this much of the way from chance to a perfect score."""
+
+
+class ClassCount(msgspec.Struct, frozen=True):
+    images: int
+    patients: int
+    groups: int
+
+
+class Shortcut(msgspec.Struct, frozen=True):
+    clue: str
+    balanced_accuracy: float
+    accuracy: float
+    warning: bool
+
+
+class Overlap(msgspec.Struct, frozen=True):
+    """Of the official test images, those with a copy in training, and others whose patient is."""
+
+    test_images: int
+    copies: int
+    patients: int
+
+
+class DataReport(msgspec.Struct, frozen=True):
+    name: str
+    fingerprint: str
+    classes: dict[str, ClassCount]
+    largest_group: int
+    duplicate_pairs: int
+    conflicts: list[tuple[str, str]]
+    """Duplicates whose labels disagree."""
+    official_overlap: Overlap | None
+    shortcuts: list[Shortcut]
+    unusable: list[str]
+    notes: list[str]
+
+
+def check_dataset(data: Labelled) -> DataReport:
+    samples = data.dataset.samples
+    members = {
+        name: np.flatnonzero(data.labels == index) for index, name in enumerate(data.classes)
+    }
+    return DataReport(
+        name=data.dataset.name,
+        fingerprint=data.dataset.fingerprint,
+        classes={
+            name: ClassCount(
+                len(rows),
+                len({samples[row].patient.casefold() for row in rows} - {""}),
+                len({data.groups[row] for row in rows}),
+            )
+            for name, rows in members.items()
+        },
+        largest_group=max(Counter(data.groups).values()),
+        duplicate_pairs=len(data.duplicates),
+        conflicts=[(samples[pair.a].path, samples[pair.b].path) for pair in data.conflicts()],
+        official_overlap=_official_overlap(data),
+        shortcuts=_shortcuts(data),
+        unusable=data.dataset.skipped,
+        notes=data.dataset.notes,
+    )
+
+
+def _official_overlap(data: Labelled) -> Overlap | None:
+    is_test = np.array([data.dataset.samples[row].split == "test" for row in data.rows], dtype=bool)
+    if not is_test.any():
+        return None
+    leaks = Counter(data.leaks(data.rows[~is_test], data.rows[is_test]))
+    return Overlap(int(is_test.sum()), leaks["copy"], leaks["patient"])
+
+
+def _shortcuts(data: Labelled) -> list[Shortcut]:
+    """Each clue alone, scored on held-out groups."""
+    rows, dataset, classes = data.rows, data.dataset, len(data.classes)
+    labels, groups = data.labels[rows], [data.groups[row] for row in rows]
+    fold = partition(groups, labels.tolist(), [1 / FOLDS] * FOLDS, seed=0)
+    held_out = [fold == index for index in np.unique(fold)]
+    if classes < 2 or any(len(set(labels[~held].tolist())) < classes for held in held_out):
+        return []
+
+    samples, files = [dataset.samples[row] for row in rows], [dataset.files[row] for row in rows]
+    suffixes = [sample.path.rpartition(".")[2] if "." in sample.path else "" for sample in samples]
+    pixels = dataset.pixels(THUMBNAIL)
+    cells = np.concatenate(
+        [cell_means(pixels[rows[i : i + 4096]]) for i in range(0, len(rows), 4096)]
+    )
+    sides = np.log([(file.width, file.height, file.width / file.height) for file in files])
+    clues = {
+        "source": _categories([sample.source.casefold() for sample in samples]),
+        "file format": _categories(
+            [f"{f.format} {s}" for f, s in zip(files, suffixes, strict=True)]
+        ),
+        "image size": sides,
+        "border": outer_cells(cells),
+        "thumbnail": cells,
+    }
+    if not any(sample.source for sample in samples):
+        del clues["source"]
+
+    found = []
+    for clue, features in clues.items():
+        predicted = np.empty_like(labels)
+        for held in held_out:
+            predicted[held] = _predict(
+                clue, features[~held], labels[~held], features[held], classes
+            )
+        scores = metrics.overall(confusion_matrix(labels, predicted, classes))
+        balanced = float(scores["balanced_accuracy"])
+        warning = balanced > 1 / classes + _WARN_ABOVE * (1 - 1 / classes)
+        found.append(Shortcut(clue, balanced, float(scores["accuracy"]), warning))
+    return found
+
+
+def _categories(values: Sequence[str]) -> Rows:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _predict(clue: str, train: Array, labels: Rows, held: Array, classes: int) -> Rows:
+    if train.ndim == 1:  # Each category stands for the class that has most of its images there.
+        counts = np.zeros((max(train.max(), held.max()) + 1, classes))
+        np.add.at(counts, (train, labels), 1)
+        return (counts / counts.sum(axis=0)).argmax(axis=1)[held]
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.tree import DecisionTreeClassifier
+
+    if clue == "image size":
+        model = DecisionTreeClassifier(max_depth=6, class_weight="balanced", random_state=0)
+    else:
+        regression = LogisticRegression(class_weight="balanced", max_iter=1000, tol=1e-3)
+        model = make_pipeline(StandardScaler(), regression)
+    return model.fit(train, labels).predict(held)

@@ -1,0 +1,103 @@
+"""Downloading a data set. Its folder appears only once it is whole."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from harness.data.cards import Download
+from harness.data.dataset import Dataset, load_dataset, steps_to_obtain
+from harness.data.sources import Source, find_source
+from harness.errors import InputError
+
+
+def get_data(
+    dataset: str | Path,
+    data_dir: str | Path | None = None,
+    skip_unreadable: bool = False,
+    say: Callable[[str], None] = lambda message: None,
+) -> Dataset:
+    """Download the set if it is absent, and read every file. Its `notes` tell of wrong counts."""
+    source = find_source(dataset, data_dir)
+    download(source, say)
+    return load_dataset(source, skip_unreadable)
+
+
+def download(source: Source, say: Callable[[str], None]) -> None:
+    """Fetch whatever `source` lacks. Downloads that had finished before an interruption are kept."""
+    for part in source.parts():
+        if part.card.downloads and not part.is_present():
+            card = part.card
+            say(
+                f"Downloading {part.name}: {card.title}. Size: {card.size}. Licence: {card.licence}."
+            )
+            try:
+                _download(part)
+            except Exception as error:  # The clients raise network, archive and checksum errors.
+                cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                raise InputError(
+                    f"Cannot download '{part.name}': {cause}\n{steps_to_obtain(part)}"
+                ) from None
+
+
+def _download(source: Source) -> None:
+    staging = source.root.with_name(f".{source.name}.partial")
+    staging.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(source.root.with_name(f".{source.name}.lock")):
+        if source.is_present():
+            return
+        fetched = [staging / str(index) for index in range(len(source.card.downloads))]
+        for item, folder in zip(source.card.downloads, fetched, strict=True):
+            if not folder.is_dir():
+                _fetch(item, folder.with_suffix(".work")).rename(folder)
+        whole = staging / "whole"
+        shutil.rmtree(whole, ignore_errors=True)
+        for item, folder in zip(source.card.downloads, fetched, strict=True):
+            # Links, not moves: an interruption here leaves every download as it was.
+            shutil.copytree(folder, whole / item.into, copy_function=_link, dirs_exist_ok=True)
+        whole.replace(source.root)
+        shutil.rmtree(staging)
+
+
+def _fetch(item: Download, work: Path) -> Path:
+    """Download and unpack one item somewhere below `work`."""
+    work.mkdir(parents=True, exist_ok=True)
+    if item.kaggle:
+        return _fetch_from_kaggle(item.kaggle, work)
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    name, files = item.url.rpartition("/")[2], work / "files"
+    shutil.rmtree(files, ignore_errors=True)
+    if name.endswith(".zip"):
+        shutil.unpack_archive(pooch.retrieve(item.url, None, name, work, progressbar=True), files)
+    else:
+        pooch.retrieve(item.url, None, name, files)
+    return files
+
+
+def _fetch_from_kaggle(handle: str, work: Path) -> Path:
+    import kagglehub
+
+    # kagglehub resumes only in its cache, so its cache is pointed here for the while.
+    previous = os.environ.get("KAGGLEHUB_CACHE")
+    os.environ["KAGGLEHUB_CACHE"] = str(work)
+    try:
+        folder = Path(kagglehub.dataset_download(handle))
+    finally:
+        if previous is None:
+            del os.environ["KAGGLEHUB_CACHE"]
+        else:
+            os.environ["KAGGLEHUB_CACHE"] = previous
+    if folder.is_relative_to(work):
+        return folder
+    return shutil.copytree(folder, work / "files", dirs_exist_ok=True)  # Notebooks mount it.
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Not every file system has hard links.
+        shutil.copyfile(source, target)

@@ -1,0 +1,1 @@
+"""Readers for the few layouts that serve all data sets."""

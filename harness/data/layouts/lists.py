@@ -1,0 +1,64 @@
+"""Label lists: rows of `patient file label [source]`, separated by spaces."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.data.cards import Card, Lists
+from harness.data.images import SUFFIXES
+from harness.data.layouts.labelling import Labeller
+from harness.data.samples import Listing, Sample
+from harness.data.tree import shallowest, walk
+from harness.errors import InputError, counted
+from harness.tables import read_text
+
+_SOURCE_SPELLINGS = {"rnsa": "rsna"}
+
+
+def parse_list(path: Path, labeller: Labeller, split: str = "") -> list[Sample]:
+    """A list's rows, read from the right: ids may hold spaces, and the source is optional."""
+    samples = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        words = line.split()
+        if not words:
+            continue
+        where = f"{path}, line {number}"
+        has_source = len(words) > 3 and not _is_file_name(words[-2])
+        has_source = has_source and labeller.match(words[-1]) is None
+        source = words.pop().lower() if has_source else ""
+        if len(words) < 3:
+            raise InputError(f"{where}: expected 'patient file label [source]', not '{line[:80]}'.")
+        label = labeller.require(words[-1], where)
+        source = _SOURCE_SPELLINGS.get(source, source)
+        samples.append(Sample(words[-2], label, " ".join(words[:-2]), split, source))
+    return samples
+
+
+def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
+    paths = walk(root, card.skip)
+    by_name = defaultdict(list)
+    for path in filter(_is_file_name, paths):
+        by_name[path.rpartition("/")[2]].append(path)
+
+    listing, labeller = Listing(), Labeller(card.labels)
+    for split, names in layout.files.items():
+        list_path = next(filter(None, (shallowest(paths, name) for name in names)), None)
+        if list_path is None:
+            raise InputError(f"{root} lacks the list {' or '.join(names)}.")
+        for sample in parse_list(root / list_path, labeller, split):
+            matches = by_name.get(sample.path, [])
+            matches = [path for path in matches if f"/{split}/" in f"/{path}"] or matches
+            if len(matches) == 1:
+                listing.samples.append(replace(sample, path=matches[0]))
+            else:
+                reason = f"could be {' or '.join(matches)}" if matches else "no such file"
+                listing.missing.append(f"{sample.path}: {reason}")
+
+    if unlisted := sum(map(len, by_name.values())) - len({s.path for s in listing.samples}):
+        listing.notes.append(f"Not used: {counted(unlisted, 'unlisted image')}.")
+    return listing
+
+
+def _is_file_name(word: str) -> bool:
+    return word[word.rfind(".") :].lower() in SUFFIXES

@@ -1,0 +1,86 @@
+"""Reading every file once: its digest, its size, and whether it can be decoded."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from harness.data.images import Pixels, UnreadableError, decode, read_file
+from harness.data.threads import map_in_threads
+from harness.files import bytes_digest, digest, write_atomically
+from harness.folders import cache_dir
+from harness.provenance import source_digest, versions
+
+THUMBNAIL = 56
+
+
+class ImageFile(msgspec.Struct, frozen=True, array_like=True):
+    digest: str
+    width: int
+    height: int
+    format: str
+    patient: str
+    stamp: tuple[int, int, int]
+    """Size, inode and ctime: the file is read again when one of them changes."""
+
+
+@dataclass
+class Scan:
+    files: dict[str, ImageFile] = field(default_factory=dict)
+    unreadable: list[str] = field(default_factory=list)
+    thumbnails: dict[str, Pixels] = field(default_factory=dict)
+    """Those decoded just now, by digest, so that the pixel cache need not decode them again."""
+
+
+def decoder_version() -> str:
+    return digest(source_digest("data/images.py"), versions("pillow", "pydicom"))
+
+
+def scan(root: Path, paths: Sequence[str]) -> Scan:
+    index = cache_dir() / "files" / digest(str(root), decoder_version())
+    known, result = _read_index(index), Scan()
+    for path in paths:
+        if path in known and known[path].stamp == _stamp(f"{root}/{path}"):
+            result.files[path] = known[path]
+
+    fresh = [path for path in paths if path not in result.files]
+    for path, outcome in zip(
+        fresh, map_in_threads(lambda p: _inspect(root / p), fresh), strict=True
+    ):
+        if isinstance(outcome, str):
+            result.unreadable.append(f"{path}: {outcome}")
+        else:
+            result.files[path], result.thumbnails[outcome[0].digest] = outcome
+    if result.thumbnails:
+        content = msgspec.msgpack.encode(known | result.files)
+        write_atomically(index, bytes_digest(content).encode() + content)
+    return result
+
+
+def _inspect(path: Path) -> tuple[ImageFile, Pixels] | str:
+    stamp = _stamp(path)
+    try:
+        content = read_file(path)
+        image = decode(content, THUMBNAIL)
+    except UnreadableError as reason:
+        return str(reason)
+    facts = (image.width, image.height, image.format, image.patient)
+    return ImageFile(bytes_digest(content), *facts, stamp), image.pixels
+
+
+def _stamp(path: Path | str) -> tuple[int, int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - pathlib would double the time of a cached scan
+    except OSError:
+        return (-1, -1, -1)
+    return (status.st_size, status.st_ino, status.st_ctime_ns)
+
+
+def _read_index(path: Path) -> dict[str, ImageFile]:
+    stored = path.read_bytes() if path.is_file() else b""
+    checksum, content = stored[:32], stored[32:]
+    if checksum != bytes_digest(content).encode():
+        return {}
+    return msgspec.msgpack.decode(content, type=dict[str, ImageFile])

@@ -1,0 +1,58 @@
+"""What a data set's name on the command line stands for: a card, a folder or a manifest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import folders
+from harness.cache import cached_folder
+from harness.data.cards import Card, Mixture, Phantoms, Table, card_names, load_card
+from harness.errors import InputError, unknown
+from harness.files import digest
+from harness.provenance import source_digest
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    root: Path
+    card: Card
+
+    def parts(self) -> list["Source"]:
+        """The sets whose files this one reads: itself, unless it is a mixture."""
+        if isinstance(self.card.layout, Mixture):
+            return [find_source(part.card, self.root) for part in self.card.layout.parts]
+        return [self]
+
+    def is_present(self) -> bool:
+        return self.root.is_dir() and any(self.root.iterdir())
+
+
+def find_source(name: str | Path, data_dir: str | Path | None = None) -> Source:
+    """A card's name wins over a folder of that name, which can be written as ./NAME."""
+    if isinstance(name, str) and name in card_names():
+        return _card_source(name, Path(data_dir or folders.data_dir()).expanduser().resolve())
+    path = Path(name).expanduser()
+    if str(name) and path.is_dir():
+        return Source(path.resolve().name, path.resolve(), Card(title="A folder of images"))
+    if path.is_file():
+        root = path.parent.resolve()
+        card = Card(title="Images in a manifest", layout=Table(file=path.name))
+        return Source(root.name if path.stem.lower() == "manifest" else path.stem, root, card)
+    if path.suffix or "/" in str(name):
+        raise InputError(f"There is no folder or manifest at {path}.")
+    raise unknown("data set", str(name), card_names())
+
+
+def _card_source(name: str, data_dir: Path) -> Source:
+    card = load_card(name)
+    layout = card.layout
+    if isinstance(layout, Phantoms):
+
+        def generate(folder: Path) -> None:
+            from harness.data.phantoms import write_phantoms
+
+            write_phantoms(folder, layout)
+
+        key = digest(layout, source_digest("data/phantoms.py"))
+        return Source(name, cached_folder("phantoms", key, generate), card)
+    return Source(name, data_dir if isinstance(layout, Mixture) else data_dir / name, card)

@@ -1,0 +1,166 @@
+"""Splits: which images a method trains, validates and is tested on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.data.dataset import Dataset
+from harness.data.duplicates import Pair, find_duplicates
+from harness.data.groups import group_names
+from harness.data.partition import partition
+from harness.errors import InputError, bullet_list, counted
+from harness.files import digest
+from harness.labels import class_of_label
+
+Rows = NDArray[np.intp]
+
+STRICT_SHARES = (0.7, 0.1, 0.2)
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows of the data set, in an order that says nothing of their class."""
+
+    train: Rows
+    val: Rows
+    test: Rows
+    variants: dict[str, Rows] = field(default_factory=dict)
+    """For a part that was augmented in advance, the variant of each of its rows."""
+
+    def parts(self) -> dict[str, Rows]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A data set with its classes chosen and its groups found."""
+
+    dataset: Dataset
+    classes: list[str]
+    labels: Rows
+    """An index into `classes` for each row, or -1 for an image that is left out."""
+    groups: list[str]
+    duplicates: list[Pair]
+
+    @property
+    def rows(self) -> Rows:
+        return np.flatnonzero(self.labels >= 0)
+
+    def conflicts(self) -> list[Pair]:
+        """Duplicates whose labels disagree."""
+        samples = self.dataset.samples
+        return [pair for pair in self.duplicates if samples[pair.a].label != samples[pair.b].label]
+
+    def deal(self, rows: Rows, shares: Sequence[float], seed: int) -> list[Rows]:
+        groups = [self.groups[row] for row in rows]
+        part = partition(groups, self.labels[rows].tolist(), shares, seed)
+        return [rows[part == index] for index in range(len(shares))]
+
+    def leaks(self, seen: Rows, test: Rows) -> list[str]:
+        """For each test row: "copy" or "patient" if `seen` holds one of it or the same, else ""."""
+        rows = set(seen.tolist())
+        copied = rows | {b for a, b, _ in self.duplicates if a in rows}
+        copied |= {a for a, b, _ in self.duplicates if b in rows}
+        groups = {self.groups[row] for row in rows}
+        return [
+            "copy" if row in copied else "patient" if self.groups[row] in groups else ""
+            for row in test.tolist()
+        ]
+
+    def notes(self) -> list[str]:
+        notes = list(self.dataset.notes)
+        if conflicts := self.conflicts():
+            notes.append(f"Labels disagree in {counted(len(conflicts), 'pair')} of duplicates.")
+        return notes
+
+
+@dataclass(frozen=True)
+class Split:
+    data: Labelled
+    protocol: str
+    seed: int
+    folds: list[Fold]
+
+    def __post_init__(self) -> None:
+        if len(self.data.classes) < 2:
+            name, only = self.data.dataset.name, self.data.classes[0]
+            raise InputError(f"'{name}' has one class, {only}. Training needs two or more.")
+        for fold in self.folds:
+            _require_every_class(self.data, fold)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        arrays = [(*fold.parts().values(), *fold.variants.values()) for fold in self.folds]
+        parts, data = [[rows.tolist() for rows in fold] for fold in arrays], self.data
+        return digest(
+            data.dataset.fingerprint, data.classes, data.labels.tolist(), data.groups, parts
+        )
+
+    def leaks(self, fold: Fold) -> list[str]:
+        # The official split's validation images come out of its training part.
+        seen = np.r_[fold.train, fold.val] if self.protocol == "official" else fold.train
+        return self.data.leaks(seen, fold.test)
+
+
+def label_dataset(dataset: Dataset, classes: int | None = None) -> Labelled:
+    own = {sample.label for sample in dataset.samples}
+    count = dataset.card.classes if classes is None else classes
+    class_of = class_of_label(own, count, partial=classes is None)
+    names = sorted(set(class_of.values()), key=str.casefold)
+    if len(names) > MAX_CLASSES:
+        raise InputError(
+            f"'{dataset.name}' has {len(names):,} classes, above the limit of {MAX_CLASSES}. "
+            f"The first are {', '.join(names[:3])}."
+        )
+    index = {label: names.index(name) for label, name in class_of.items()}
+    labels = np.array([index.get(sample.label, -1) for sample in dataset.samples], dtype=np.intp)
+    duplicates = find_duplicates(dataset)
+    return Labelled(dataset, names, labels, group_names(dataset, duplicates), duplicates)
+
+
+def make_split(data: Labelled, protocol: str = "strict", folds: int = 1, seed: int = 0) -> Split:
+    """The strict or the official split."""
+    if protocol == "official":
+        made = [around_test(data, official_test(data), seed)]
+    elif folds > 1:
+        tests = data.deal(data.rows, [1 / folds] * folds, seed)
+        made = [around_test(data, test, seed) for test in tests]
+    else:
+        made = [Fold(*data.deal(data.rows, STRICT_SHARES, seed))]
+    return Split(data, protocol, seed, made)
+
+
+def around_test(data: Labelled, test: Rows, seed: int) -> Fold:
+    """Validation is cut from the rest by group, in the strict split's proportion."""
+    train, val = data.deal(np.setdiff1d(data.rows, test), STRICT_SHARES[:2], seed)
+    return Fold(train, val, test)
+
+
+def official_test(data: Labelled) -> Rows:
+    samples = data.dataset.samples
+    test = np.array([row for row in data.rows if samples[row].split == "test"], dtype=np.intp)
+    if not len(test):
+        raise InputError(
+            f"'{data.dataset.name}' has no test part of its own. Use --protocol strict."
+        )
+    if unassigned := [samples[row].path for row in data.rows if not samples[row].split]:
+        raise InputError(
+            f"These images are in no part of the official split:{bullet_list(unassigned)}"
+        )
+    return test
+
+
+def _require_every_class(data: Labelled, fold: Fold) -> None:
+    for part, rows in fold.parts().items():
+        for label in set(range(len(data.classes))) - set(data.labels[rows].tolist()):
+            groups = Counter(data.groups[row] for row in np.flatnonzero(data.labels == label))
+            raise InputError(
+                f"The class '{data.classes[label]}' cannot be split: with "
+                f"{counted(groups.total(), 'image')} in {counted(len(groups), 'group')} (patients "
+                f"and their duplicates), none is left for the {part} part. Add images or drop the class."
+            )

@@ -1,0 +1,23 @@
+"""Work on many files at once; decoders and hashes release the interpreter lock."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from harness.machine import cpu_count
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Results in order. Only a few hundred are held at a time."""
+    threads = cpu_count()
+    chunk = max(1, min(32, len(items) // (16 * threads)))
+    window = 16 * threads * chunk
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(items), window):
+            stop = min(start + window, len(items))
+            chunks = [items[i : i + chunk] for i in range(start, stop, chunk)]
+            for results in pool.map(lambda some: [work(item) for item in some], chunks):
+                yield from results
