@@ -135,8 +135,9 @@ def _read(path: Path, origin: str, name: str = "") -> list[Plugin]:
 def _declarations(tree: ast.Module) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for statement in tree.body:
         match statement:
-            case ast.Assign(targets=[ast.Name(variable)], value=ast.Call() as call) | ast.AnnAssign(
-                target=ast.Name(variable), value=ast.Call() as call
+            case (
+                ast.Assign(targets=[ast.Name(variable)], value=ast.Call() as call)
+                | ast.AnnAssign(target=ast.Name(variable), value=ast.Call() as call)
             ):
                 kind = ast.unparse(call.func).rpartition(".")[2]
                 if kind in ("Method", "Family"):

@@ -1,0 +1,80 @@
+"""Nearest neighbours under MATLAB's distances, ranked once for every k of a search."""
+
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.neighbors import NearestNeighbors
+
+from harness.heads.reuse import reused
+from harness.plugin import Array
+
+DISTANCES = (
+    "spearman",
+    "euclidean",
+    "seuclidean",
+    "mahalanobis",
+    "cosine",
+    "correlation",
+    "cityblock",
+    "chebyshev",
+)
+RANKED = 128
+"""The neighbours found at once; any smaller k is a prefix of them."""
+
+
+class Neighbours(ClassifierMixin, BaseEstimator):
+    """A vote of the `k` nearest training rows, each with its sample weight."""
+
+    def __init__(self, k: int = 1, distance: str = "euclidean") -> None:
+        self.k, self.distance = k, distance
+
+    def fit(self, features: Array, labels: Array, sample_weight: Array | None = None) -> Self:
+        if self.distance not in DISTANCES:
+            raise ValueError(f"unknown distance '{self.distance}'")
+        self.classes_, self.labels_ = np.unique(labels, return_inverse=True)
+        self.weights_ = np.ones(len(labels)) if sample_weight is None else sample_weight
+        self.whitening_ = None
+        if self.distance in ("seuclidean", "mahalanobis"):
+            self.whitening_ = reused(("whitening", self.distance), self._whitening, features)
+        self.points_ = reused(("points", self.distance), self._embed, features)
+        return self
+
+    def decision_function(self, features: Array) -> Array:
+        """Each class's share of the vote."""
+        count = min(max(self.k, RANKED), len(self.points_))
+        find = partial(self._nearest, count)
+        nearest = reused(("nearest", self.distance, count), find, self.points_, features)[
+            :, : self.k
+        ]
+        weights, labels = self.weights_[nearest], self.labels_[nearest]
+        votes = np.stack(
+            [(weights * (labels == c)).sum(1) for c in range(len(self.classes_))], axis=1
+        )
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def _nearest(self, count: int, points: Array, features: Array) -> Array:
+        metric = self.distance if self.distance in ("cityblock", "chebyshev") else "euclidean"
+        index = NearestNeighbors(n_neighbors=count, algorithm="brute", metric=metric).fit(points)
+        return index.kneighbors(self._embed(features), return_distance=False)
+
+    def _embed(self, features: Array) -> Array:
+        """Rows among which the Euclidean distance gives the same order as this one."""
+        if self.whitening_ is not None:
+            return (features @ self.whitening_).astype(np.float32)
+        rows = rankdata(features, axis=1) if self.distance == "spearman" else features
+        if self.distance in ("spearman", "correlation"):
+            rows = rows - rows.mean(axis=1, keepdims=True)
+        if self.distance in ("spearman", "correlation", "cosine"):
+            rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+        return rows.astype(np.float32)
+
+    def _whitening(self, features: Array) -> Array:
+        if self.distance == "seuclidean":
+            deviation = features.std(axis=0, dtype=np.float64)
+            return np.diag(1 / np.where(deviation > 0, deviation, np.inf))
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features, rowvar=False)))
+        kept = variances > variances[-1] * 1e-10
+        return axes * np.where(kept, 1 / np.sqrt(np.where(kept, variances, 1)), 0)

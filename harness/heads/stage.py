@@ -1,0 +1,111 @@
+"""The stage that scikit-learn plugins derive from."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from harness.heads.calibration import fit_sharpness, log_probabilities
+from harness.heads.reuse import reusing
+from harness.plugin import Array, Job, Model, Setup, Stage
+
+FILE = "model.skops"
+TRUSTED = (
+    "harness.heads.discriminant.Discriminant",
+    "harness.heads.neighbours.Neighbours",
+    "harness.heads.svm.KernelSVM",
+    "numpy.dtype",
+    "sklearn.tree._tree.Tree",
+)
+_LEAST_PROBABILITY = 1e-3
+
+
+class Estimator(Stage):
+    """Fits a scikit-learn classifier on features, or on flattened pixels from 0 to 1."""
+
+    calibrate = True
+    """Whether its scores are turned into probabilities by a temperature fitted on validation data."""
+    trusted: tuple[str, ...] = ()
+    """Further types that skops may load; those that the plugin defines are trusted already."""
+
+    @abstractmethod
+    def build(self, setup: Setup) -> BaseEstimator:
+        """An unfitted classifier or pipeline."""
+
+    def fit(self, job: Job) -> "FittedEstimator":
+        estimator = self.build(job)
+        last = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
+        inputs, labels, options = _as_rows(job.train.inputs), job.train.labels, {}
+        if has_fit_parameter(last, "sample_weight"):
+            prefix = "" if last is estimator else f"{estimator.steps[-1][0]}__"
+            options[f"{prefix}sample_weight"] = job.sample_weights()
+        elif job.balanced:
+            rows = job.draw(len(labels))
+            inputs, labels = inputs[rows], labels[rows]
+
+        with (
+            reusing(job.memo),
+            warnings.catch_warnings(category=ConvergenceWarning, action="ignore"),
+        ):
+            estimator.fit(inputs, labels, **options)
+            if "n_jobs" in last.get_params(deep=False) and last.n_jobs:
+                last.n_jobs = None  # Threads would sum in any order, and slow a single prediction.
+            pairwise = getattr(last, "decision_function_shape", "") == "ovo"
+            model = FittedEstimator(estimator, job.classes, pairwise, None)
+            if not self.calibrate:
+                return model
+            scores = model.scores(job.val.inputs)
+        if np.isfinite(scores).all():
+            model.sharpness = fit_sharpness(scores, job.val.labels, job.classes, pairwise)
+        job.report(model.probabilities(scores))
+        return model
+
+    def load(self, folder: Path, setup: Setup) -> "FittedEstimator":
+        from skops import io
+
+        found = io.get_untrusted_types(file=folder / FILE)
+        own = [name for name in found if name.rpartition(".")[0] == type(self).__module__]
+        return FittedEstimator(**io.load(folder / FILE, trusted=[*TRUSTED, *self.trusted, *own]))
+
+
+@dataclass
+class FittedEstimator(Model):
+    estimator: Any
+    classes: int
+    pairwise: bool
+    sharpness: float | None
+
+    def predict(self, inputs: Array) -> Array:
+        if self.sharpness is None:
+            return self.estimator.predict_proba(_as_rows(inputs))
+        return self.probabilities(self.scores(inputs))
+
+    def scores(self, inputs: Array) -> Array:
+        rows = _as_rows(inputs)
+        if not hasattr(self.estimator, "decision_function"):
+            return np.log(self.estimator.predict_proba(rows) + _LEAST_PROBABILITY)
+        scores = self.estimator.decision_function(rows)
+        if scores.ndim == 2:
+            return scores
+        # With two classes, scikit-learn gives one value, which is positive for the second.
+        return -scores[:, None] if self.pairwise else np.stack([-scores, scores], axis=1) / 2
+
+    def probabilities(self, scores: Array) -> Array:
+        return np.exp(log_probabilities(scores, self.sharpness or 1, self.classes, self.pairwise))
+
+    def save(self, folder: Path) -> None:
+        from skops import io
+
+        io.dump(vars(self), folder / FILE)
+
+
+def _as_rows(inputs: Array) -> Array:
+    rows = inputs.reshape(len(inputs), -1)
+    return rows / np.float32(255) if rows.dtype == np.uint8 else rows

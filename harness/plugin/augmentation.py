@@ -1,0 +1,38 @@
+"""Augmentation, declared as the levels that each change can take."""
+
+import math
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Augmentation(msgspec.Struct, frozen=True, kw_only=True):
+    """Every combination of levels is one variant. The first level of each changes nothing."""
+
+    mirror: tuple[bool, ...] = (False,)
+    quarter_turns: tuple[int, ...] = (0,)
+    shear: tuple[float, ...] = (0,)
+    """Sideways shift per unit of height."""
+    zoom: tuple[float, ...] = (1,)
+    shift_x: tuple[float, ...] = (0,)
+    """As a share of the width."""
+    shift_y: tuple[float, ...] = (0,)
+    contrast: tuple[float, ...] = (1,)
+    brightness: tuple[float, ...] = (0,)
+    """In grey levels of 255."""
+    noise: tuple[float, ...] = (0,)
+    """The deviation of Gaussian noise, in grey levels of 255."""
+
+    @property
+    def variants(self) -> int:
+        return math.prod(len(levels) for levels in msgspec.structs.astuple(self))
+
+    def levels(self, variants: NDArray[np.intp]) -> dict[str, NDArray[np.float32]]:
+        """The level of each change in each of the numbered variants. Variant 0 is the original."""
+        changes = msgspec.structs.asdict(self)
+        digits = np.unravel_index(variants % self.variants, [len(v) for v in changes.values()])
+        return {
+            name: np.array(levels, dtype=np.float32)[digit]
+            for (name, levels), digit in zip(changes.items(), digits, strict=True)
+        }

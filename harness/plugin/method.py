@@ -1,0 +1,59 @@
+"""Methods: an input, and the stages that turn it into probabilities."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+from harness.plugin.augmentation import Augmentation
+from harness.plugin.job import Array
+from harness.plugin.paper import PaperProtocol
+from harness.plugin.stage import Stage
+
+
+@dataclass(frozen=True)
+class Input:
+    size: int
+    """The side in pixels. Short budgets lower it, but not below `min_size`."""
+    channels: int = 1
+    """Images are grey; a network that asks for 3 channels gets the same image in each."""
+    min_size: int = 32
+    enhance: Callable[[Array], Array] | None = None
+    """Applied to every image, as a uint8 array (size, size), before anything else."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """Assign one to a name at the top level of a plugin.
+
+    `name`, `summary` and `on_request` are read without importing the file, so they must be
+    literals. The name defaults to the file's, and the summary to its docstring's first line.
+    """
+
+    input: Input
+    stage: Stage
+    """The last stage, which gives the probabilities."""
+    _: KW_ONLY
+    name: str = ""
+    summary: str = ""
+    on_request: bool = False
+    """Leaves a built-in method out of `all`."""
+    baseline: bool = False
+    augmentation: Augmentation | None = None
+    paper: PaperProtocol | None = None
+
+    def stages(self) -> list[Stage]:
+        """Every stage once, sources first."""
+
+        def upstream(stage: Stage) -> list[Stage]:
+            return [*(each for source in stage.sources for each in upstream(source)), stage]
+
+        return list(dict.fromkeys(upstream(self.stage)))
+
+
+@dataclass(frozen=True)
+class Family:
+    """Methods called `name:ARGUMENT`, each made by `make(ARGUMENT)`."""
+
+    make: Callable[[str], Method]
+    _: KW_ONLY
+    name: str
+    summary: str = ""

@@ -1,0 +1,61 @@
+"""Stages, and the models that they fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from harness.plugin.job import Array, Job, Setup
+from harness.plugin.paper import Schedule
+from harness.plugin.space import Space
+from harness.plugin.weights import Weights
+
+
+class Model(ABC):
+    parameters: int | None = None
+
+    @abstractmethod
+    def predict(self, inputs: Array) -> Array:
+        """Probabilities (n, classes)."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write all that the stage's `load` needs."""
+
+    def features(self, inputs: Array) -> Array:
+        """Features (n, width) for the stages that have this one as a source."""
+        return self.predict(inputs)
+
+
+class Stage(ABC):
+    """One step of a method. The harness searches its `space`, then fits it with the winner."""
+
+    space: Space = {}
+    paper = Schedule()
+    weights: Weights | None = None
+    in_epochs = False
+    """Whether it trains in epochs, within a network's allowance rather than a head's."""
+    backend = ""
+    """Recorded with results, where one stage can run on several libraries."""
+
+    def __init__(self, *sources: "Stage", name: str = "") -> None:
+        """A stage without sources gets pixels; one with sources gets their features."""
+        self.sources = sources
+        self.name = name or type(self).__name__.lower()
+
+    @abstractmethod
+    def fit(self, job: Job) -> Model:
+        """Fit on `job.train`. If epochs are reported, return the model of the best one."""
+
+    @abstractmethod
+    def load(self, folder: Path, setup: Setup) -> Model:
+        """The model that was saved in `folder`."""
+
+    def join(self, features: Sequence[Array]) -> Array:
+        """This stage's input, from the features of its sources."""
+        return np.hstack(features)
+
+    def full_space(self) -> Space:
+        """`space`, and any settings that a base class adds."""
+        return self.space

@@ -1,0 +1,67 @@
+"""A fitted PyTorch network."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from harness.plugin import Array, Model
+from harness.torchnet.inference import for_inference
+from harness.torchnet.layout import Normaliser, autocast, images_per_pass
+
+FILE = "model.safetensors"
+
+
+class TorchModel(Model):
+    """It predicts in float32 unless told otherwise, so that a saved model is the same anywhere."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        normalise: Normaliser,
+        feature_layer: str,
+        device: str,
+        precision: str = "float32",
+    ) -> None:
+        self.network, self.normalise = network.eval(), normalise
+        self.feature_layer, self.device, self.precision = feature_layer, device, precision
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
+        self._forwards: dict[str, Callable[[Tensor], Tensor]] = {}
+
+    def predict(self, inputs: Array) -> Array:
+        return self._outputs(inputs, "").double().softmax(1).numpy()
+
+    def features(self, inputs: Array) -> Array:
+        return self._outputs(inputs, self.feature_layer).numpy()
+
+    def save(self, folder: Path) -> None:
+        state = self.network.state_dict()
+        save_file(
+            {name: value.cpu().contiguous().clone() for name, value in state.items()}, folder / FILE
+        )
+
+    def to_input(self, images: Array) -> Tensor:
+        return self.normalise(torch.tensor(images).to(self.device, non_blocking=True))
+
+    @torch.no_grad()
+    def _outputs(self, images: Array, layer: str) -> Tensor:
+        step, outputs = images_per_pass(self.device, images.shape[-1]), []
+        for start in range(0, len(images), step):
+            batch = self.to_input(images[start : start + step])
+            if layer not in self._forwards:
+                dtype = getattr(torch, self.precision)
+                merged = for_inference(self.network, batch, layer, dtype)
+                self._forwards[layer] = merged or partial(self._plain, layer)
+            with autocast(self.device, self.precision):
+                outputs.append(self._forwards[layer](batch).flatten(1).float())
+        return torch.cat(outputs).cpu()
+
+    def _plain(self, layer: str, batch: Tensor) -> Tensor:
+        outputs: list[Tensor] = []
+        module = self.network.get_submodule(layer)
+        with module.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+            self.network(batch)
+        return outputs[-1]
