@@ -1,0 +1,1 @@
+"""Stored results, and the leaderboard that is computed from them."""

@@ -1,0 +1,176 @@
+"""A result as a row of a table: its scores and its cost."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from harness.labels import COVID, meaning
+from harness.results.records import Result, StageRecord
+from harness.results.store import TEST, Stored, predictions_path
+from harness.scoring import metrics
+from harness.scoring.predictions import Predictions
+from harness.scoring.scores import Scores, score
+
+STILL_FALLING = 0.98
+"""A last epoch whose loss is below this share of the best before it was still improving."""
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Times are totals over folds; a stage that rows share is charged to each."""
+
+    search_seconds: float
+    fit_seconds: float
+    train_images_per_second: float
+    predict_images_per_second: float
+    latency_seconds: float
+    peak_memory_bytes: int
+    peak_gpu_memory_bytes: int
+    parameters: int | None
+    model_bytes: int
+    device: str
+
+
+@dataclass
+class Row:
+    stored: Stored
+    rank: int | None = None
+    level_with_leader: bool = False
+
+    @property
+    def result(self) -> Result:
+        return self.stored.result
+
+    @property
+    def stages(self) -> list[StageRecord]:
+        return [stage for fold in self.result.folds for stage in fold.stages]
+
+    @cached_property
+    def fold_accuracies(self) -> list[float]:
+        every = self.stored.predictions
+        return [float(every.correct[every.folds == fold].mean()) for fold in np.unique(every.folds)]
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """Those that the row is scored on: all, unless its paper reports one of its repeats."""
+        every, headline = self.stored.predictions, self.result.headline
+        if headline == "mean":
+            return every
+        return every.where(
+            every.folds == (0 if headline == "first" else np.argmax(self.fold_accuracies))
+        )
+
+    @cached_property
+    def scores(self) -> Scores:
+        return score(self.predictions)
+
+    @cached_property
+    def external(self) -> dict[str, Predictions]:
+        return {each.name: self.stored.read(each.name) for each in self.result.external}
+
+    @cached_property
+    def external_scores(self) -> dict[str, Scores]:
+        return {name: score(predictions) for name, predictions in self.external.items()}
+
+    @cached_property
+    def pooled_external(self) -> Scores | None:
+        return score(Predictions.joined(list(self.external.values()))) if self.external else None
+
+    @property
+    def validation_balanced_accuracy(self) -> float:
+        matrices = [fold.stages[-1].fit.validation for fold in self.result.folds]
+        return float(metrics.overall(np.sum(np.array(matrices), axis=0))["balanced_accuracy"])
+
+    @property
+    def still_improving(self) -> bool:
+        curves = [stage.fit.losses for stage in self.stages]
+        return any(
+            len(curve) > 1 and curve[-1] < STILL_FALLING * min(curve[:-1]) for curve in curves
+        )
+
+    def leak_counts(self, label: int | None = None) -> dict[str, int]:
+        """Test images with a copy in training, and others whose patient is there."""
+        predictions = self.predictions
+        leaks = (
+            predictions.leaks if label is None else predictions.leaks[predictions.labels == label]
+        )
+        return {kind: int((leaks == kind).sum()) for kind in ("copy", "patient")}
+
+    def covid_leaks(self) -> tuple[int, int] | None:
+        """How many COVID-19 test images leaked in either way, and how many there are."""
+        meanings = [meaning(name) for name in self.predictions.classes]
+        if COVID not in meanings:
+            return None
+        label = meanings.index(COVID)
+        return sum(self.leak_counts(label).values()), int(self.predictions.confusion[label].sum())
+
+    @cached_property
+    def cost(self) -> Cost:
+        stages, folds = self.stages, self.result.folds
+        trials = [trial for stage in stages for trial in stage.trials]
+        fits = [stage.fit for stage in folds[0].stages]
+        on_pixels = [stage.fit for stage in stages if stage.reads_pixels]
+        counts = [fit.parameters for fit in fits if fit.parameters is not None]
+        return Cost(
+            search_seconds=sum(trial.seconds for trial in trials),
+            fit_seconds=sum(stage.fit.seconds + stage.feature_seconds for stage in stages),
+            train_images_per_second=sum(f.images for f in on_pixels)
+            / sum(f.seconds for f in on_pixels),
+            predict_images_per_second=median(fold.timing.images_per_second for fold in folds),
+            latency_seconds=median(fold.timing.latency_seconds for fold in folds),
+            peak_memory_bytes=max(
+                [s.fit.peak_memory for s in stages] + [t.peak_memory for t in trials]
+            ),
+            peak_gpu_memory_bytes=max(stage.fit.peak_gpu_memory for stage in stages),
+            parameters=sum(counts) if counts else None,
+            model_bytes=sum(fit.bytes for fit in fits),
+            device=" and ".join(sorted({stage.fit.device for stage in stages})),
+        )
+
+    def as_json(self, out: Path) -> dict[str, Any]:
+        result, table = self.result, self.result.table
+        identity = {
+            "method": result.method,
+            "variant": result.variant,
+            "dataset": table.data.name,
+            "protocol": table.protocol,
+            "budget": table.budget.name,
+            "classes": len(table.data.classes),
+            "folds": table.folds,
+            "seed": table.seed,
+            "synthetic": table.data.synthetic,
+            "pretrained": table.data.pretrained,
+            "published": self.stored.published,
+            "notes": table.data.notes,
+            "command": result.command,
+        }
+        if result.error:
+            return identity | {"error": result.error}
+        path = predictions_path(self.stored.path, TEST)
+        overall = self.scores.overall
+        return identity | msgspec.to_builtins(
+            {
+                "rank": self.rank,
+                "level_with_leader": self.level_with_leader,
+                "n_test": overall.support,
+                **overall.values,
+                "intervals": overall.intervals,
+                "per_class": self.scores.per_class,
+                "confusion": self.scores.confusion,
+                "fold_accuracies": self.fold_accuracies,
+                "validation_balanced_accuracy": self.validation_balanced_accuracy,
+                "still_improving": self.still_improving,
+                "leaks": self.leak_counts(),
+                "external": self.external_scores,
+                "settings": {stage.name: stage.settings for stage in result.folds[0].stages},
+                "backend": next((stage.backend for stage in self.stages if stage.backend), None),
+                **msgspec.structs.asdict(self.cost),
+                "predictions": (
+                    path if self.stored.published else path.relative_to(out)
+                ).as_posix(),
+            }
+        )

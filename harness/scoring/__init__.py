@@ -1,0 +1,1 @@
+"""Metrics and statistics, computed from per-image predictions with NumPy alone."""

@@ -1,0 +1,98 @@
+"""Per-image predictions: the record from which every score is computed."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.tables import unescape, write_table
+
+Array = NDArray[Any]
+_COLUMNS = ("path", "label", "predicted", "group", "fold", "source", "leak")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    classes: list[str]
+    paths: Array
+    labels: Array
+    """Indices into `classes`, as is `predicted`."""
+    predicted: Array
+    groups: Array
+    folds: Array
+    sources: Array
+    leaks: Array
+    """Is "copy" or "patient" where training held a copy of the image, or the same patient."""
+    probabilities: Array | None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def confusion(self) -> Array:
+        return confusion_matrix(self.labels, self.predicted, len(self.classes))
+
+    @cached_property
+    def group_index(self) -> Array:
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    @property
+    def correct(self) -> Array:
+        return self.labels == self.predicted
+
+    def where(self, chosen: Array) -> "Predictions":
+        return replace(self, **{name: column[chosen] for name, column in self._columns().items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        columns = [part._columns() for part in parts]
+        return replace(parts[0], **{n: np.concatenate([c[n] for c in columns]) for n in columns[0]})
+
+    def to_csv(self) -> str:
+        assert self.probabilities is not None
+        names = np.array(self.classes)
+        identity = (self.paths, names[self.labels], names[self.predicted], self.groups, self.folds)
+        columns = (*identity, self.sources, self.leaks, *self.probabilities.T)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return write_table([*_COLUMNS, *(f"p_{name}" for name in self.classes)], rows)
+
+    @classmethod
+    def from_csv(cls, text: str) -> "Predictions":
+        """Read what `to_csv` wrote. For other people's files, see `harness.scoring.foreign`."""
+        header, *rows = csv.reader(io.StringIO(text))
+        classes = [heading.removeprefix("p_") for heading in header[len(_COLUMNS) :]]
+        index = {name: place for place, name in enumerate(classes)}
+        columns: list[Sequence[str]] = list(zip(*rows, strict=True))
+        if "'" in text:
+            columns = [[unescape(cell) for cell in column] for column in columns]
+        paths, labels, predicted, groups, folds, sources, leaks, *probabilities = columns
+        return cls(
+            classes,
+            np.array(paths, dtype=object),
+            np.array([index[name] for name in labels]),
+            np.array([index[name] for name in predicted]),
+            np.array(groups),
+            np.array(folds, dtype=np.intp),
+            np.array(sources),
+            np.array(leaks),
+            np.array(probabilities, dtype=np.float64).T,
+        )
+
+    def _columns(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def confusion_matrix(labels: Array, predicted: Array, classes: int) -> Array:
+    """Rows are the true classes."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def rounded(probabilities: Array) -> Array:
+    """To the six significant digits that are stored."""
+    return np.char.mod("%.6g", probabilities).astype(np.float64)
