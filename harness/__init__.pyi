@@ -1,0 +1,13 @@
+from .api.catalogue import list_datasets as list_datasets
+from .api.catalogue import list_methods as list_methods
+from .api.datasets import check_data as check_data
+from .api.datasets import duplicates as duplicates
+from .api.datasets import split as split
+from .api.running import run as run
+from .api.standings import leaderboard as leaderboard
+from .api.standings import verify as verify
+from .cache import cache_usage as cache_usage
+from .cache import prune_cache as prune_cache
+from .data.download import get_data as get_data
+from .errors import InputError as InputError
+from .errors import MethodError as MethodError

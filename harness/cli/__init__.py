@@ -1,0 +1,34 @@
+"""The `harness` command. Each command imports what it needs when it runs, so help is instant."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from harness.cli import auditing, data, inspecting, plugins, running
+from harness.cli.output import say
+from harness.errors import InputError, MethodError
+
+app = typer.Typer(
+    help="Re-run COVID-19 chest image classifiers on shared splits, and audit reported figures.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for commands in (running, auditing, inspecting, plugins):
+    app.add_typer(commands.app)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="harness")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, MethodError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,94 @@
+"""The `data` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import harness
+from harness.cli import options as shared
+from harness.cli.output import print_blocks, print_csv, print_json, say
+
+app = typer.Typer(help="Download, check and split data sets.", no_args_is_help=True)
+
+
+@app.command()
+def get(
+    dataset: shared.Dataset,
+    skip_unreadable: shared.SkipUnreadable = False,
+    data_dir: shared.DataDir = None,
+) -> None:
+    """Download a data set, read every file, and compare its counts with the card's."""
+    from harness.data.dataset import differences_from_card
+
+    got = harness.get_data(dataset, data_dir, skip_unreadable, say)
+    card = got.card
+    agreed = ["The counts are the card's." if card.counts else "Its card has no counts to compare."]
+    say(f"{got.name}: {len(got.samples):,} images. Licence: {card.licence or 'not stated'}.")
+    say(" ".join(differences_from_card(got.samples, card) or agreed))
+    print(got.root)
+
+
+@app.command()
+def check(
+    dataset: shared.Dataset,
+    classes: shared.Classes = None,
+    sheet: Annotated[
+        Path | None,
+        Option(help="The picture of duplicates.  [default: NAME-duplicates.png in --out]"),
+    ] = None,
+    json: shared.Json = False,
+    data_dir: shared.DataDir = None,
+    out: Annotated[Path, Option(help="Where the picture of duplicates goes.")] = Path(),
+) -> None:
+    """Report counts, groups, duplicates, overlap, shortcuts and unusable files."""
+    from harness.data.sources import find_source
+    from harness.views.data_report import describe_report
+
+    sheet = sheet or out / f"{find_source(dataset, data_dir).name}-duplicates.png"
+    report = harness.check_data(dataset, data_dir, classes, sheet)
+    print_json(report) if json else print_blocks(describe_report(report))
+    if report.duplicate_pairs:
+        say(f"The least similar duplicates are drawn in {sheet}.")
+    raise typer.Exit(1 if report.unusable else 0)
+
+
+@app.command()
+def split(
+    dataset: shared.Dataset,
+    protocol: shared.Protocol = "strict",
+    classes: shared.Classes = None,
+    folds: shared.Folds = 1,
+    seed: shared.Seed = 0,
+    method: Annotated[str | None, Option(help="Whose split, under a paper's protocol.")] = None,
+    skip_unreadable: shared.SkipUnreadable = False,
+    data_dir: shared.DataDir = None,
+) -> None:
+    """Print the split as CSV: path, label, group, split."""
+    rows = harness.split(
+        dataset,
+        method=method,
+        protocol=protocol,
+        classes=classes,
+        folds=folds,
+        seed=seed,
+        skip_unreadable=skip_unreadable,
+        data_dir=data_dir,
+    )
+    print_csv(list(rows[0]), rows)
+
+
+@app.command()
+def duplicates(
+    dataset: shared.Dataset,
+    other: Annotated[
+        str | None, Argument(help="A second set to look in.", show_default=False)
+    ] = None,
+    sheet: Annotated[Path | None, Option(help="Draw the least similar pairs in this PNG.")] = None,
+    skip_unreadable: shared.SkipUnreadable = False,
+    data_dir: shared.DataDir = None,
+) -> None:
+    """Print near-duplicates as CSV: a, b, similarity."""
+    pairs = harness.duplicates(dataset, other, data_dir, skip_unreadable, sheet)
+    print_csv(("a", "b", "similarity"), pairs)

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from harness.errors import InputError
+
+_DATASET = "A card's name, a folder of class folders, or a manifest CSV."
+
+Dataset = Annotated[str, Argument(help=_DATASET, show_default=False)]
+DatasetOption = Annotated[str, Option(help=_DATASET, show_default=False)]
+DataDir = Annotated[
+    Path | None, Option(help="Holds one folder per data set.  [default: HARNESS_DATA]")
+]
+Out = Annotated[Path, Option(help="Holds results/ and leaderboard.md.")]
+Protocol = Annotated[str, Option(help="strict, official, paper or paper-grouped.")]
+Classes = Annotated[
+    int | None,
+    Option(help="2: COVID-19 and normal. 3: with pneumonia. 4: bacterial and viral apart."),
+]
+Folds = Annotated[int, Option(help="Cross-validate: every image is tested once.")]
+Seed = Annotated[int, Option(help="Decides the split and the training.")]
+SkipUnreadable = Annotated[
+    bool, Option("--skip-unreadable", help="Go on without missing or unreadable files, and say so.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+
+# These narrow down which stored result is meant.
+WhichDataset = Annotated[str | None, Option("--dataset", help="The result on this data set.")]
+WhichProtocol = Annotated[str | None, Option("--protocol", help="The result under this protocol.")]
+WhichBudget = Annotated[str | None, Option("--budget", help="The result with this budget.")]
+WhichClasses = Annotated[int | None, Option("--classes", help="The result with this many classes.")]
+WhichSeed = Annotated[int | None, Option("--seed", help="The result with this seed.")]
+
+
+def names(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def seeds(text: str) -> list[int]:
+    try:
+        return [int(seed) for seed in names(text)]
+    except ValueError:
+        raise InputError(f"--seed takes whole numbers with commas between, not '{text}'.") from None

@@ -1,0 +1,54 @@
+"""`harness data check`, in words."""
+
+from collections.abc import Iterator
+
+from harness.data.check import FOLDS, DataReport
+from harness.errors import bullet_list, counted
+from harness.views.text import NONE, Grid, percent, plain
+
+
+def describe_report(report: DataReport) -> Iterator[str]:
+    rows = [
+        [
+            name,
+            f"{count.images:,}",
+            f"{count.patients:,}" if count.patients else NONE,
+            f"{count.groups:,}",
+        ]
+        for name, count in report.classes.items()
+    ]
+    images = counted(sum(count.images for count in report.classes.values()), "image")
+    intro = f"Fingerprint {report.fingerprint[:12]}. The largest group has {counted(report.largest_group, 'image')}."
+    headers = ["Class", "Images", "Patients", "Groups"]
+    yield Grid(f"{report.name}: {images}", headers, rows, intro, report.notes).as_text()
+
+    duplicates = f"Duplicates: {counted(report.duplicate_pairs, 'pair')}."
+    if report.conflicts:
+        pairs = bullet_list([plain(f"{a} and {b}") for a, b in report.conflicts])
+        duplicates += f" Labels conflict in {len(report.conflicts):,}:{pairs}"
+    yield duplicates
+
+    if overlap := report.official_overlap:
+        yield (
+            f"Overlap in the official split: of {counted(overlap.test_images, 'test image')}, "
+            f"{overlap.copies:,} have a copy in training, and {overlap.patients:,} more have their patient there."
+        )
+    if report.shortcuts:
+        rows = [
+            [s.clue, percent(s.balanced_accuracy), percent(s.accuracy)] for s in report.shortcuts
+        ]
+        warnings = [
+            f"Warning: {s.clue} alone scores {percent(s.balanced_accuracy).removesuffix('.0')}%."
+            for s in report.shortcuts
+            if s.warning
+        ]
+        intro = f"In percent, over {FOLDS} folds by group. Chance is {percent(1 / len(report.classes))}."
+        headers = ["Clue", "Balanced accuracy", "Accuracy"]
+        yield Grid(
+            "How well one clue alone tells the class", headers, rows, intro, warnings
+        ).as_text()
+    else:
+        yield "Shortcuts were not measured: that needs two classes with several groups each."
+    if report.unusable:
+        files = bullet_list([plain(line) for line in report.unusable], most=200)
+        yield f"{counted(len(report.unusable), 'file')} cannot be used:{files}"

@@ -1,0 +1,58 @@
+"""Making a stage's input arrays."""
+
+import mmap
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from harness.folders import cache_dir
+from harness.plugin import Array, Method, Stage
+from harness.worker.requests import Images, Inputs
+
+_CHUNK_PIXELS = 2**23
+_KEPT = 3
+_gathered: dict[str, Array] = {}
+
+
+def make_inputs(method: Method, stage: Stage, inputs: Inputs) -> Array:
+    """A read-only array with only the rows asked for, and no trace of where they came from."""
+    if isinstance(inputs, Images):
+        array = _gathered.pop(inputs.key, None)
+        _gathered[inputs.key] = array = _gather(method, inputs) if array is None else array
+        if len(_gathered) > _KEPT:
+            del _gathered[next(iter(_gathered))]
+        return array
+    features = stage.join([np.load(path) for path in inputs])
+    features.flags.writeable = False
+    return features
+
+
+def enhance(method: Method, images: Array) -> Array:
+    function = method.input.enhance
+    return np.stack([function(image) for image in images]).astype(np.uint8) if function else images
+
+
+def _gather(method: Method, images: Images) -> Array:
+    """Into a nameless file, so that a part larger than memory is paged, not held."""
+    pixels = np.load(images.file, mmap_mode="r")
+    step = max(1, _CHUNK_PIXELS // pixels[0].size)
+    with tempfile.TemporaryFile(dir=_scratch()) as file:
+        for start in range(0, len(images.rows), step):
+            chunk = enhance(method, np.asarray(pixels[images.rows[start : start + step]]))
+            if images.variants is not None and method.augmentation:
+                from harness.torchnet.augment import augment_offline
+
+                variants = images.variants[start : start + step]
+                chunk = augment_offline(
+                    chunk, method.augmentation, variants, int(images.key[:7], 16) + start
+                )
+            file.write(np.ascontiguousarray(chunk).data)
+        file.flush()
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.frombuffer(mapped, np.uint8).reshape(len(images.rows), *pixels.shape[1:])
+
+
+def _scratch() -> Path:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return cache_dir()
