@@ -85,6 +85,24 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return input * keep.to(input.dtype).div_(1 - p)
 
 
+def mean(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """torch's gradient of a spatial mean is not channels-last, and is slow to add to one that is."""
+    if (args, kwargs) == (((2, 3),), {"keepdim": True}) and input.is_cpu and input.requires_grad:
+        return _SpatialMean.apply(input)
+    return Tensor.mean(input, *args, **kwargs)
+
+
+class _SpatialMean(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor) -> Tensor:
+        ctx.shape = input.shape
+        return input.mean((2, 3), keepdim=True)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return (gradient / (ctx.shape[2] * ctx.shape[3])).expand(ctx.shape)
+
+
 class _Depthwise(torch.autograd.Function):
     """oneDNN's quick gradients need kernels at most 3 wide and, in bfloat16, a stride of 1."""
 
@@ -192,4 +210,5 @@ _ROUTES: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.conv2d: conv2d,
     functional.batch_norm: batch_norm,
     functional.dropout: dropout,
+    Tensor.mean: mean,
 }
