@@ -21,8 +21,8 @@ class Folders(_Layout, tag="folders", frozen=True, kw_only=True):
 class Lists(_Layout, tag="lists", frozen=True, kw_only=True):
     """Text files of `patient file label [source]` rows."""
 
-    files: dict[str, list[str]]
-    """For each part, the names that its list may have, best first."""
+    files: dict[str, str]
+    """The list of each part."""
 
 
 class Table(_Layout, tag="table", frozen=True, kw_only=True):
@@ -75,8 +75,6 @@ class Patients(_Section, frozen=True, kw_only=True):
 class Download(_Section, frozen=True, kw_only=True):
     kaggle: str = ""
     url: str = ""
-    into: str = ""
-    """A folder below the set's own."""
 
 
 class Card(_Section, frozen=True, kw_only=True):
@@ -92,14 +90,28 @@ class Card(_Section, frozen=True, kw_only=True):
     """Regular expressions on the set's own labels, and the class of each; "" drops the image."""
     label_in_name: dict[str, str] = {}
     """Regular expressions on the file's name that give a finer class."""
+    source_in_name: dict[str, str] = {}
+    """Regular expressions on the file's name that give its source."""
+    discover_classes: bool = False
+    """Whether the class folders, whatever they are, get their standard names."""
     classes: int | None = None
     """The default number of classes, where it is not the number of labels."""
     counts: dict[str, int] = {}
+    images: int = 0
+    """The total, where the counts of the classes are not known."""
     patients: Patients = Patients()
     duplicate_similarity: float | None = None
     confounds: list[str] = []
+    external: list[str] = []
+    """The sets that an audit suggests testing transfer on."""
+    default: bool = False
+    """Whether an audit suggests this set where a paper's own has no card."""
     synthetic: bool = False
     pretrained: bool = True
+
+    @property
+    def total(self) -> int:
+        return self.images or sum(self.counts.values())
 
 
 def card_names() -> list[str]:

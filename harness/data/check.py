@@ -9,9 +9,9 @@ import numpy as np
 from harness.data.partition import partition
 from harness.data.scan import THUMBNAIL
 from harness.data.split import Labelled, Rows
-from harness.thumbnails import cell_means, outer_cells
 from harness.scoring import metrics
 from harness.scoring.predictions import Array, confusion_matrix
+from harness.thumbnails import cell_means, outer_cells
 
 FOLDS = 5
 _WARN_ABOVE = 0.4
@@ -142,10 +142,12 @@ def _predict(clue: str, train: Array, labels: Rows, held: Array, classes: int) -
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
     from sklearn.tree import DecisionTreeClassifier
+    from threadpoolctl import threadpool_limits
 
     if clue == "image size":
         model = DecisionTreeClassifier(max_depth=6, class_weight="balanced", random_state=0)
     else:
         regression = LogisticRegression(class_weight="balanced", max_iter=1000, tol=1e-3)
         model = make_pipeline(StandardScaler(), regression)
-    return model.fit(train, labels).predict(held)
+    with threadpool_limits(1):  # On so little work, threads only wait for each other.
+        return model.fit(train, labels).predict(held)

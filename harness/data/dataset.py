@@ -103,32 +103,31 @@ def load_dataset(source: Source, skip_unreadable: bool = False) -> Dataset:
 
 
 def steps_to_obtain(source: Source) -> str:
-    steps = [
-        (f"https://www.kaggle.com/datasets/{item.kaggle}" if item.kaggle else item.url)
-        + f" into {source.root / item.into}"
+    links = [
+        f"https://www.kaggle.com/datasets/{item.kaggle}" if item.kaggle else item.url
         for item in source.card.downloads
     ]
     return (
-        f"`harness data get {source.name}` downloads it. By hand, download and unpack:"
-        f"{bullet_list(steps)}\n"
-        f"If you have it elsewhere, set HARNESS_DATA or --data-dir to the folder above {source.name}/."
+        f"`harness data get {source.name}` downloads it. To do that by hand, download these and "
+        f"unpack them, as they are, into {source.root}:{bullet_list(links)}\n"
+        f"If you have it already, set HARNESS_DATA or --data-dir to the folder above {source.name}/."
     )
 
 
 def differences_from_card(samples: list[Sample], card: Card) -> list[str]:
     counts = Counter(sample.label for sample in samples)
-    if not card.counts or counts == card.counts:
-        return []
     differences = [
         f"{label} {counts[label]:,} of {card.counts.get(label, 0):,}"
         if counts[label]
         else f"no {label}"
         for label in sorted({*counts, *card.counts})
-        if counts[label] != card.counts.get(label)
+        if card.counts and counts[label] != card.counts.get(label)
     ]
+    if not differences and card.total in (0, len(samples)):
+        return []
+    detail = f" ({'; '.join(differences)})" if differences else ""
     return [
-        f"This copy differs from the published set: {len(samples):,} of "
-        f"{sum(card.counts.values()):,} images ({'; '.join(differences)})."
+        f"This copy differs from the published set: {len(samples):,} of {card.total:,} images{detail}."
     ]
 
 

@@ -54,9 +54,9 @@ def _download(source: Source) -> None:
                 _fetch(item, folder.with_suffix(".work")).rename(folder)
         whole = staging / "whole"
         shutil.rmtree(whole, ignore_errors=True)
-        for item, folder in zip(source.card.downloads, fetched, strict=True):
+        for folder in fetched:
             # Links, not moves: an interruption here leaves every download as it was.
-            shutil.copytree(folder, whole / item.into, copy_function=_link, dirs_exist_ok=True)
+            shutil.copytree(folder, whole, copy_function=_link, dirs_exist_ok=True)
         whole.replace(source.root)
         shutil.rmtree(staging)
 

@@ -102,7 +102,7 @@ def _decode_dicom(content: bytes, size: int) -> Decoded:
 
 
 def _as_displayed(dicom: "pydicom.Dataset") -> Pixels:
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi_lut
 
     stored = dicom.pixel_array
     if dicom.PhotometricInterpretation == "PALETTE COLOR":
@@ -115,21 +115,22 @@ def _as_displayed(dicom: "pydicom.Dataset") -> Pixels:
     if dicom.get("WindowCenter") is not None and dicom.get("WindowWidth"):
         centre, width = (float(np.ravel(v)[0]) for v in (dicom.WindowCenter, dicom.WindowWidth))
         return _stretch(values, centre - width / 2, centre + width / 2 - 1)
-    return _to_8_bits(values)
+    # A file that declares all 16 bits has often not said how many it uses.
+    return _to_8_bits(values, dicom.BitsStored if values is stored and dicom.BitsStored < 16 else 8)
 
 
-def _to_8_bits(values: NDArray[Any]) -> Pixels:
+def _to_8_bits(values: NDArray[Any], fewest_bits: int = 8) -> Pixels:
     """Keep the top 8 of the bits in use: detectors' 10 to 14 bits are saved in 16-bit files."""
     low, high = values.min(), values.max()
-    if not np.isfinite(high - low):
+    if not np.isfinite([low, high]).all():
         raise UnreadableError("it holds values that are not finite")
     if values.dtype.kind == "f" and low >= 0 and high <= 1:
         return _stretch(values, 0, 1)
     if low < 0 or high >= 2**16:
         return _stretch(values, float(low), float(high))
     whole = values.astype(np.uint16)
-    depth = next(bits for bits in _BIT_DEPTHS if high < 2**bits)
-    if 8 < depth < 16 and not ((whole % 257).any() and (whole % 256).any()):
+    depth = next(bits for bits in _BIT_DEPTHS if high < 2**bits and bits >= fewest_bits)
+    if fewest_bits < depth < 16 and not ((whole % 257).any() and (whole % 256).any()):
         depth = 16  # A dark 8-bit picture that was widened.
     return (whole >> (depth - 8)).astype(np.uint8)
 

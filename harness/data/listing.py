@@ -15,7 +15,7 @@ from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, stem, walk
 from harness.errors import InputError, counted
 from harness.files import digest
-from harness.labels import class_of_label
+from harness.labels import class_of_label, meaning
 
 MANIFEST = "manifest.csv"
 
@@ -26,7 +26,12 @@ def list_samples(root: Path, card: Card) -> Listing:
     listing = _read(root, card)
     _drop_repeats(listing)
     samples = _unify_case(listing.samples)
-    samples = [_refine_label(sample, card) for sample in samples]
+    if card.discover_classes:
+        names = {label: meaning(label) for label in sorted({sample.label for sample in samples})}
+        samples = [replace(sample, label=names[sample.label]) for sample in samples]
+        mapping = ", ".join(f"{folder} as {name}" for folder, name in names.items())
+        listing.notes.append(f"The class folders are read so: {mapping}.")
+    samples = [_read_name(sample, card) for sample in samples]
     listing.samples = _add_patients(root, samples, card.patients)
     return listing
 
@@ -68,11 +73,18 @@ def _unify_case(samples: list[Sample]) -> list[Sample]:
     return [replace(sample, label=spelling[sample.label.casefold()]) for sample in samples]
 
 
-def _refine_label(sample: Sample, card: Card) -> Sample:
-    for pattern, label in card.label_in_name.items():
-        if re.search(pattern, _name(sample), re.IGNORECASE):
-            return replace(sample, label=label)
-    return sample
+def _read_name(sample: Sample, card: Card) -> Sample:
+    def found(rules: dict[str, str], default: str) -> str:
+        name = _name(sample)
+        return next(
+            (v for rule, v in rules.items() if re.search(rule, name, re.IGNORECASE)), default
+        )
+
+    label, source = (
+        found(card.label_in_name, sample.label),
+        found(card.source_in_name, sample.source),
+    )
+    return replace(sample, label=label, source=source)
 
 
 def _add_patients(root: Path, samples: list[Sample], rule: Patients) -> list[Sample]:

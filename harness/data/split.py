@@ -131,7 +131,8 @@ def make_split(data: Labelled, protocol: str = "strict", folds: int = 1, seed: i
         tests = data.deal(data.rows, [1 / folds] * folds, seed)
         made = [around_test(data, test, seed) for test in tests]
     else:
-        made = [Fold(*data.deal(data.rows, STRICT_SHARES, seed))]
+        train, val, test = data.deal(data.rows, STRICT_SHARES, seed)
+        made = [Fold(train, val, test)]
     return Split(data, protocol, seed, made)
 
 

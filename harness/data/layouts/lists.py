@@ -42,10 +42,9 @@ def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
         by_name[path.rpartition("/")[2]].append(path)
 
     listing, labeller = Listing(), Labeller(card.labels)
-    for split, names in layout.files.items():
-        list_path = next(filter(None, (shallowest(paths, name) for name in names)), None)
-        if list_path is None:
-            raise InputError(f"{root} lacks the list {' or '.join(names)}.")
+    for split, name in layout.files.items():
+        if (list_path := shallowest(paths, name)) is None:
+            raise InputError(f"{root} lacks the list {name}.")
         for sample in parse_list(root / list_path, labeller, split):
             matches = by_name.get(sample.path, [])
             matches = [path for path in matches if f"/{split}/" in f"/{path}"] or matches

@@ -11,21 +11,14 @@ from harness.data.layouts.labelling import Labeller
 from harness.data.samples import PART_NAMES, Listing, Sample, check_count
 from harness.data.tree import Locator, NotFoundError
 from harness.errors import InputError, counted
-from harness.tables import read_table, squash
+from harness.tables import HEADINGS, read_table, squash
 
-_HEADINGS = {
-    "path": r"(image|img)?(file)?(path|name)|(image|img)?file|image",
-    "label": r"labels|class(name|label)?|category|finding|diagnosis",
-    "patient": r"(patient|subject|person)(id|no|number)?|pid|group",
-    "split": r"set|subset|partition",
-    "source": r"site|hospital|origin",
-}
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
 
 def parse_table(path: Path, layout: Table, labeller: Labeller) -> Iterator[Sample]:
     """A table's rows, with paths as they are written."""
-    headings = {name: squash(heading) for name, heading in layout.columns.items()} or _HEADINGS
+    headings = {name: squash(heading) for name, heading in layout.columns.items()} or HEADINGS
     required = ["path", *([] if layout.label else ["label"]), *layout.where]
     rows = read_table(path, required, headings)
     check_count(len(rows), path)
