@@ -11,6 +11,7 @@ from harness.registry import Plugin
 from harness.tables import Row, read_table, squash
 
 OVERALL = "overall"
+UNLISTED = "(other classes)"
 METRICS = ("accuracy", "precision", "recall", "specificity", "fpr", "f1", "mcc")
 MAX_MODELS, MAX_CLASSES, MAX_SUPPORT, MAX_RUNS = 1000, 20, 10_000_000, 100
 _HEADINGS = {
@@ -73,6 +74,10 @@ class Claim:
         return known if len(known) == len(self.supports) >= 2 else None
 
     @property
+    def lists_all_classes(self) -> bool:
+        return len(self.supports) >= 2 and UNLISTED not in self.supports
+
+    @property
     def images(self) -> int | None:
         return sum(self.sizes) if self.sizes else self.total
 
@@ -102,13 +107,14 @@ def read_claims(path: Path) -> list[Claim]:
     if not any(claim.figures for claim in claims.values()):
         raise InputError(f"{path} has no figures in any of the columns {', '.join(METRICS)}.")
     for claim in claims.values():
-        if claim.sizes and claim.total and claim.total < sum(claim.sizes):
+        listed = sum(size or 0 for size in claim.supports.values())
+        if claim.total and claim.total < listed:
             raise InputError(
-                f"{path}: the classes of '{claim.model}' have {sum(claim.sizes):,} images, "
+                f"{path}: the classes of '{claim.model}' have {listed:,} images, "
                 f"but its overall row has {claim.total:,}."
             )
         if claim.sizes and claim.total and claim.total > sum(claim.sizes):
-            claim.supports["(other classes)"] = None
+            claim.supports[UNLISTED] = None
     return list(claims.values())
 
 

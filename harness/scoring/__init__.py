@@ -1,1 +1,1 @@
-"""Metrics and statistics, computed from per-image predictions with NumPy alone."""
+"""Metrics and statistics, computed from per-image predictions without torch."""

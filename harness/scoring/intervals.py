@@ -1,6 +1,7 @@
 """95% intervals from per-class Jeffreys draws, on counts that are reduced for clustering."""
 
 import numpy as np
+from scipy.special import betaincinv
 
 from harness.scoring.predictions import Array, Predictions
 
@@ -33,6 +34,14 @@ def draw_confusions(confusion: Array, shares: Array, seed: int = 0) -> Array:
     classes = len(confusion)
     prior = np.where(np.eye(classes), 0.5, 0.5 / max(classes - 1, 1))
     return draw_shares(confusion, prior, shares, seed) * confusion.sum(-1, keepdims=True)
+
+
+def recall_bounds(confusion: Array, shares: Array) -> Array:
+    """What the draws would give for recall, without their sampling noise."""
+    hits, support = np.diagonal(confusion), confusion.sum(1)
+    alpha, beta = (0.5 + counts * shares for counts in (hits, support - hits))
+    low, high = (betaincinv(alpha, beta, tail) for tail in (0.025, 0.975))
+    return np.stack([np.where(hits == 0, 0, low), np.where(hits == support, 1, high)], -1)
 
 
 def bounds(draws: Array, estimate: Array | float) -> Array:

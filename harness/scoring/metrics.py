@@ -15,7 +15,11 @@ def per_class(confusion: Array) -> dict[str, Array]:
     matrix = confusion.astype(np.float64)
     hits = np.diagonal(matrix, axis1=-2, axis2=-1)
     actual, called = matrix.sum(-1), matrix.sum(-2)
-    total = actual.sum(-1, keepdims=True)
+    return against_rest(hits, actual, called, actual.sum(-1, keepdims=True))
+
+
+def against_rest(hits: Array, actual: Array, called: Array, total: Array) -> dict[str, Array]:
+    """Of `total` images, `actual` are of the class and `called` are said to be, `hits` rightly."""
     rejected = total - actual - called + hits
     spread = np.sqrt((actual * called * (total - actual) * (total - called)).clip(0))
     return {

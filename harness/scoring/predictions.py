@@ -51,7 +51,8 @@ class Predictions:
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         columns = [part._columns() for part in parts]
-        return replace(parts[0], **{n: np.concatenate([c[n] for c in columns]) for n in columns[0]})
+        whole: dict[str, Any] = {n: np.concatenate([c[n] for c in columns]) for n in columns[0]}
+        return replace(parts[0], **whole)
 
     def to_csv(self) -> str:
         assert self.probabilities is not None

@@ -1,5 +1,7 @@
 """All scores of one set of predictions."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -25,6 +27,21 @@ class Scores(msgspec.Struct, frozen=True):
     overall: Metrics
     per_class: dict[str, Metrics]
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "n_test": self.overall.support,
+            "groups": self.groups,
+            **self.overall.values,
+            "intervals": self.overall.intervals,
+            "per_class": {
+                name: {"support": each.support, **each.values, "intervals": each.intervals}
+                for name, each in self.per_class.items()
+                if each.support
+            },
+            "class_names": self.classes,
+            "confusion": self.confusion,
+        }
+
     def of_class(self, standard_name: str) -> Metrics | None:
         found = (self.per_class[name] for name in self.classes if meaning(name) == standard_name)
         return next((each for each in found if each.support), None)
@@ -32,7 +49,8 @@ class Scores(msgspec.Struct, frozen=True):
 
 def score(predictions: Predictions) -> Scores:
     confusion, classes = predictions.confusion, predictions.classes
-    draws = intervals.draw_confusions(confusion, intervals.independent_share(predictions))
+    shares = intervals.independent_share(predictions)
+    draws = intervals.draw_confusions(confusion, shares)
     by_class, drawn = metrics.per_class(confusion), metrics.per_class(draws)
     whole, drawn_whole = metrics.overall(confusion, by_class), metrics.overall(draws, drawn)
     overall = Metrics(
@@ -41,6 +59,7 @@ def score(predictions: Predictions) -> Scores:
         {name: intervals.bounds(drawn_whole[name], whole[name]).tolist() for name in whole},
     )
     class_bounds = {name: intervals.bounds(drawn[name], by_class[name]) for name in by_class}
+    class_bounds["recall"] = intervals.recall_bounds(confusion, shares)
     per_class = {
         name: Metrics(
             int(confusion[index].sum()),

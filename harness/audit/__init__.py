@@ -1,0 +1,1 @@
+"""Whether a reported figure holds up."""

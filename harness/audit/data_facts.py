@@ -1,0 +1,49 @@
+"""Holding a table against what is known of its data set."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import labels
+from harness.data.cards import Folders, Patients, load_card
+from harness.data.dataset import load_dataset
+from harness.data.sources import find_source
+from harness.reported import Claim
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    name: str
+    originals: dict[str, int]
+    """The images of each class, by its meaning."""
+    confounds: list[str]
+    has_patient_ids: bool
+
+    def excesses(self, claim: Claim) -> list[str]:
+        """Classes with more test images than the whole set has."""
+        return [
+            f"{size:,} {label} test images, from {have:,} in all of {self.name}"
+            for label, size in claim.supports.items()
+            if size and 0 < (have := self.originals.get(labels.meaning(label), 0)) < size
+        ]
+
+
+def data_facts(dataset: str | Path, data_dir: str | Path | None) -> DataFacts:
+    """From the card, which describes the published set; without one, from the files."""
+    source = find_source(dataset, data_dir)
+    card, counts = source.card, Counter[str]()
+    if card.licence and not card.synthetic:
+        parts = [load_card(part.name) for part in source.parts()]
+        has_ids = not any(
+            isinstance(part.layout, Folders)
+            and (part.patients == Patients() or part.patients.runs_of)
+            for part in parts
+        )
+        sizes = card.counts
+    else:
+        samples = load_dataset(source, skip_unreadable=True).samples
+        has_ids, sizes = any(s.patient for s in samples), Counter(s.label for s in samples)
+    for label, count in sizes.items():
+        counts[labels.meaning(label)] += count
+    counts[labels.PNEUMONIA] += counts[labels.BACTERIAL] + counts[labels.VIRAL]
+    return DataFacts(source.name, dict(counts), card.confounds, has_ids)

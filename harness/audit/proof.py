@@ -1,0 +1,149 @@
+"""The exact answer for one test set: a matrix, or proof that there is none.
+
+The unknowns are each class's hits and false alarms. Linear metrics go to scipy's milp as they are,
+and the others as planes with bounded error. A box whose solution misses is halved, until the
+planes are exact. Constraints are only ever too loose, so "no solution" is a proof.
+"""
+
+from collections.abc import Generator
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from harness.audit.boxes import Box, narrowed, separable
+from harness.audit.readings import Reading, Span, Target, class_weights, fits
+from harness.scoring.predictions import Array
+
+LINEAR = ("recall", "specificity", "accuracy")
+_SLACK = 1e-4
+"""In images: far above the solver's own tolerance, so that it never rejects a true solution."""
+_INFEASIBLE = 2
+
+Row = tuple[Array, float, float]
+"""Slopes (classes, 2), and bounds on their product with the unknowns."""
+
+
+def prove(reading: Reading, start: Box) -> Generator[Array | None, None, bool]:
+    """Yields after each box: a matrix that fits, or None. Returns whether none exists for certain."""
+    pending, certain = [(start.first, start.last)], True
+    while pending:
+        box = narrowed(reading, start.sizes, *pending.pop())
+        possible, point = _solve(reading, box) if box else (False, None)
+        if box and point is not None and fits(reading, (matrix := _matrix(box.sizes, point))[None]):
+            yield matrix
+        if box and possible:
+            if (box.first < box.last).any():
+                pending += _halves(box, point)
+            elif (box.first.sum(axis=1) == 0).any():
+                certain = False  # A class is never called, and authors treat that 0/0 in many ways.
+        yield None
+    return certain
+
+
+def _halves(box: Box, point: Array | None) -> list[tuple[Array, Array]]:
+    """Cut across the side that is longest for its class's size; the point's half comes last."""
+    relative = (box.last - box.first) / box.sizes[:, None]
+    side = np.unravel_index(relative.argmax(), relative.shape)
+    lower_last, upper_first = box.last.copy(), box.first.copy()
+    lower_last[side] = (box.first[side] + box.last[side]) // 2
+    upper_first[side] = lower_last[side] + 1
+    halves = [(box.first, lower_last), (upper_first, box.last)]
+    return halves[::-1] if point is not None and point[side] <= lower_last[side] else halves
+
+
+def _solve(reading: Reading, box: Box) -> tuple[bool, Array | None]:
+    """Whether the box may hold a solution, and a candidate if the solver found one in time."""
+    rows = _matrix_rows(box.sizes)
+    for target in separable(reading, box):
+        rows += _rows(target, box)
+    for target in reading:
+        if target.scope == "multiclass":
+            rows.append(_multiclass_row(target, box))
+    slopes = np.array([row[0].ravel() for row in rows])
+    bounds = np.array([row[1:] for row in rows]) - (slopes @ box.first.ravel())[:, None]
+    scale = np.maximum(np.abs(slopes).max(axis=1), 1e-9)[:, None]
+    low, high = (bounds / scale).T
+    solved = milp(
+        np.zeros(box.first.size),
+        integrality=1,
+        bounds=Bounds(0, (box.last - box.first).ravel()),
+        constraints=LinearConstraint(slopes / scale, low - _SLACK, high + _SLACK),
+        options={"presolve": False, "node_limit": 200, "time_limit": 0.5},
+    )
+    if solved.x is None:
+        return solved.status != _INFEASIBLE, None
+    return True, box.first + solved.x.round().astype(int).reshape(-1, 2)
+
+
+def _matrix_rows(sizes: Array) -> list[Row]:
+    """A matrix exists when all calls add up, and no class's mistakes exceed all mistakes."""
+    total, rows = float(sizes.sum()), []
+    for index, size in enumerate(sizes):
+        slopes = np.tile([1.0, 0.0], (len(sizes), 1))
+        slopes[index] = (0, 1)
+        rows.append((slopes, -np.inf, total - size))
+    return [*rows, (np.ones((len(sizes), 2)), total, total)]
+
+
+def _rows(target: Target, box: Box) -> list[Row]:
+    weights, slopes = class_weights(target.scope, box.sizes), np.zeros((len(box.sizes), 2))
+    if isinstance(target.scope, int) and target.metric in ("precision", "f1"):
+        # A ratio of linear terms: top - bound * bottom keeps its sign.
+        factor, size = (2, box.sizes[target.scope]) if target.metric == "f1" else (1, 0)
+        low, high = slopes, slopes.copy()
+        low[target.scope], high[target.scope] = (
+            (factor - b, -b) for b in (target.low, target.high)
+        )
+        return [(low, target.low * size, np.inf), (high, -np.inf, target.high * size)]
+    rest = np.zeros(2)
+    for index in np.flatnonzero(weights):
+        plane, residual = _plane(target.metric, box, int(index))
+        slopes[index] = weights[index] * plane
+        rest += weights[index] * np.array(residual)
+    return [(slopes, target.low - rest[1], target.high - rest[0])]
+
+
+def _plane(metric: str, box: Box, index: int) -> tuple[Array, Span]:
+    if metric not in LINEAR:
+        return box.cells[index].plane(metric)
+    size, total = box.sizes[index], box.sizes.sum()
+    *slopes, constant = {
+        "recall": (1 / size, 0, 0),
+        "specificity": (0, -1 / (total - size), 1),
+        "accuracy": (1 / total, -1 / total, 1 - size / total),
+    }[metric]
+    return np.array(slopes), (constant, constant)
+
+
+def _multiclass_row(target: Target, box: Box) -> Row:
+    """The coefficient's numerator is linear; its denominator is bounded over the box."""
+    sizes = box.sizes.astype(float)
+    total = sizes.sum()
+    called = np.stack([box.last.sum(1), box.first.sum(1)]).astype(float)
+    # The calls sum to the total, so their squares are best bounded by their distance from the sizes.
+    apart = np.stack(
+        [np.abs(called - sizes).max(0), np.maximum(called[1] - sizes, sizes - called[0]).clip(0)]
+    )
+    tilted = called * (sizes - sizes.mean())
+    cross = np.array([tilted.max(0).sum(), tilted.min(0).sum()]) + total * sizes.mean()
+    squares = (apart**2).sum(1) + 2 * cross - sizes @ sizes
+    spread = np.sqrt((total**2 - squares).clip(0) * (total**2 - sizes @ sizes))
+    return (
+        np.stack([total - sizes, -sizes], 1),
+        (target.low * spread).min(),
+        (target.high * spread).max(),
+    )
+
+
+def _matrix(sizes: Array, point: Array) -> Array:
+    """A confusion matrix with these hits and false alarms."""
+    matrix, misses, alarms = np.diag(point[:, 0]), sizes - point[:, 0], point[:, 1].copy()
+    for row, column in np.argwhere(1 - np.eye(len(sizes))).tolist() * len(sizes):
+        # As many as leave every other class's mistakes within all that remain.
+        others = np.delete(misses + alarms, [row, column]).max(initial=0)
+        moved = max(0, min(misses[row], alarms[column], misses.sum() - others))
+        matrix[row, column] += moved
+        misses[row] -= moved
+        alarms[column] -= moved
+    assert not misses.any()
+    return matrix

@@ -1,0 +1,143 @@
+"""Sharing the time among all readings of a table, until one fits or none is left."""
+
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, product
+
+import numpy as np
+
+from harness.audit.boxes import whole_box
+from harness.audit.proof import LINEAR, prove
+from harness.audit.readings import Options, Reading, Spans, families, oddness
+from harness.audit.relations import is_ruled_out
+from harness.audit.witness import Shape, hunt
+from harness.reported import Claim
+from harness.scoring.predictions import Array
+
+
+@dataclass(frozen=True)
+class Found:
+    reading: Reading
+    matrices: Array
+    """One for each run or, if `pooled`, one for all runs together."""
+    pooled: bool = False
+
+
+class TimeUpError(Exception):
+    pass
+
+
+Attempt = Generator[Found | None, None, bool]
+"""Yields after each step, and returns whether its reading is ruled out."""
+
+
+def find(claim: Claim, choices: Sequence[Spans], deadline: float) -> Found | None:
+    """Matrices that fit, or None if there are none. `TimeUpError` if that is not settled."""
+    waiting = sorted(_attempts(claim, choices, deadline), key=lambda pair: pair[0])
+    certain = True
+    for turn in count():
+        if not waiting:
+            break
+        # Unusual readings join in later turns, and get fewer steps.
+        for entry in [entry for entry in waiting if entry[0] <= turn]:
+            try:
+                for _ in range(2 ** min(turn - entry[0], 4)):
+                    _check(deadline)
+                    if found := next(entry[1]):
+                        return found
+            except StopIteration as stop:
+                certain &= stop.value
+                waiting.remove(entry)
+    if not certain:
+        raise TimeUpError
+    return None
+
+
+def rules_out(claim: Claim, choices: Sequence[Spans], deadline: float) -> bool:
+    """Whether it is proved in time that nothing fits. For a mean of runs, only linear metrics count."""
+    if claim.sizes is None:
+        return False
+    sizes = np.array(claim.sizes) * claim.runs
+    for spans in choices:
+        for options in families(claim, spans, len(sizes)):
+            if claim.runs > 1:
+                options = [ways for ways in options if all(way.metric in LINEAR for way in ways)]
+            for reading in _live_readings(options, sizes):
+                if time.monotonic() > deadline or not reading:
+                    return False
+                attempt = _exact(reading, sizes, pooled=False, search_too=False)
+                try:
+                    while next(attempt) is None and time.monotonic() < deadline:
+                        pass
+                except StopIteration as stop:
+                    if stop.value:
+                        continue
+                return False
+    return True
+
+
+def _attempts(
+    claim: Claim, choices: Sequence[Spans], deadline: float
+) -> Iterator[tuple[int, Attempt]]:
+    for place, spans in enumerate(choices):
+        if is_ruled_out(claim, spans):
+            continue
+        for sizes in _size_patterns(claim):
+            later = min(place, 2) + len(sizes) - max(len(claim.supports), 2)
+            for number, options in enumerate(families(claim, spans, len(sizes))):
+                _check(deadline)
+                if claim.sizes:
+                    pooled = np.array(claim.sizes) * claim.runs
+                    for reading in _live_readings(options, pooled):
+                        yield later + oddness(reading), _exact(reading, pooled, claim.runs > 1)
+                if claim.sizes is None or claim.runs > 1:
+                    shape = Shape(sizes, claim.total, claim.runs)
+                    for reading in product(*options):
+                        if oddness(reading) < 2 or claim.sizes:
+                            yield (
+                                later + min(number, 1) + 2 * oddness(reading),
+                                _searched(reading, shape),
+                            )
+
+
+def _size_patterns(claim: Claim) -> list[list[int | None]]:
+    listed = list(claim.supports.values())
+    if claim.lists_all_classes:
+        return [listed]
+    fewest = max(2, len(listed))
+    return [listed + [None] * (classes - len(listed)) for classes in range(fewest, fewest + 3)]
+
+
+def _live_readings(options: Options, sizes: Array) -> Iterator[Reading]:
+    box = whole_box([ways[0] for ways in options if len(ways) == 1], sizes)
+    if box:
+        yield from product(*([way for way in ways if box.allows(way)] for ways in options))
+
+
+def _exact(reading: Reading, sizes: Array, pooled: bool, search_too: bool = True) -> Attempt:
+    box = whole_box(reading, sizes)
+    if box is None:
+        return True
+    proof, search = prove(reading, box), hunt(reading, Shape(sizes.tolist(), None, 1))
+    for step in count():
+        try:
+            matrix = next(proof)
+        except StopIteration as stop:
+            return stop.value
+        matrices = None if matrix is None else matrix[None]
+        if matrices is None and search_too and step % 3 == 1:
+            matrices = next(search)
+        yield None if matrices is None else Found(reading, matrices, pooled)
+    return False
+
+
+def _searched(reading: Reading, shape: Shape) -> Attempt:
+    for matrices in hunt(reading, shape):
+        yield None if matrices is None else Found(reading, matrices)
+    return False
+
+
+def _check(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise TimeUpError
