@@ -1,9 +1,19 @@
+from .api.auditing import audit as audit
 from .api.catalogue import list_datasets as list_datasets
 from .api.catalogue import list_methods as list_methods
+from .api.contributing import check_method as check_method
+from .api.contributing import new_method as new_method
 from .api.datasets import check_data as check_data
 from .api.datasets import duplicates as duplicates
 from .api.datasets import split as split
+from .api.explaining import explain as explain
+from .api.explaining import trials as trials
+from .api.models import predict as predict
+from .api.models import save_model as save_model
+from .api.reporting import report as report
 from .api.running import run as run
+from .api.scoring import compare as compare
+from .api.scoring import score as score
 from .api.standings import leaderboard as leaderboard
 from .api.standings import verify as verify
 from .cache import cache_usage as cache_usage
@@ -11,3 +21,4 @@ from .cache import prune_cache as prune_cache
 from .data.download import get_data as get_data
 from .errors import InputError as InputError
 from .errors import MethodError as MethodError
+from .results.finding import Which as Which

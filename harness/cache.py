@@ -45,6 +45,11 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     return folder
 
 
+def existing_folder(kind: str, key: str) -> Path | None:
+    folder = cache_dir() / kind / key
+    return folder if _is_intact(folder) else None
+
+
 def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
     """The value for `key`, computed unless it is there and undamaged."""
 

@@ -16,13 +16,13 @@ class MethodError(Exception):
         self.trace = trace
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+def unknown(kind: str, name: str, known: Iterable[str], listed: bool = True) -> InputError:
     """An error for a mistyped name, which offers the nearest one."""
     by_lower = {candidate.lower(): candidate for candidate in sorted(known)}
     nearest = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
     hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
-    choices = ", ".join(by_lower.values()) or "none"
-    return InputError(f"Unknown {kind} '{name}'.{hint} Known: {choices}.")
+    choices = f" Known: {', '.join(by_lower.values()) or 'none'}." if listed else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint}{choices}")
 
 
 def bullet_list(items: Sequence[str], most: int = 20) -> str:

@@ -13,7 +13,7 @@ from harness.folders import shipped
 
 ENTRY_POINTS = "cxr_harness.methods"
 BUILT_IN = "built-in"
-NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Plugin:
     """Set where the file belongs to an installed package."""
     variable: str = ""
     in_all: bool = False
+    shortcut: bool = False
     is_family: bool = False
     argument: str = ""
     problem: str = ""
@@ -120,6 +121,7 @@ def _read(path: Path, origin: str, name: str = "") -> list[Plugin]:
                 name=declared.get("name", file.name),
                 summary=declared.get("summary", summary),
                 variable=variable,
+                shortcut=bool(declared.get("shortcut")),
                 is_family=kind == "Family",
                 in_all=origin == BUILT_IN and kind == "Method" and not declared.get("on_request"),
             )
@@ -147,7 +149,7 @@ def _declarations(tree: ast.Module) -> Iterator[tuple[str, str, dict[str, Any]]]
 def _literals(call: ast.Call) -> dict[str, Any]:
     literals = {}
     for keyword in call.keywords:
-        if keyword.arg in ("name", "summary", "on_request"):
+        if keyword.arg in ("name", "summary", "on_request", "shortcut"):
             if not isinstance(keyword.value, ast.Constant):
                 raise ValueError(f"line {keyword.lineno}: `{keyword.arg}` must be a literal")
             literals[keyword.arg] = keyword.value.value

@@ -13,6 +13,14 @@ from harness.errors import InputError
 MAX_BYTES = 200_000_000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
+HEADINGS = {
+    "path": r"(image|img)?(file)?(path|name)|(image|img)?file|image",
+    "label": r"labels|class(name|label)?|category|finding|diagnosis",
+    "patient": r"(patient|subject|person)(id|no|number)?|pid|group",
+    "split": r"set|subset|partition",
+    "source": r"site|hospital|origin",
+}
+"""What people call the columns of a table of images."""
 _FORMULA = re.compile(r"'*[=+\-@\t\r](?![\d.]*$)")
 
 
@@ -33,11 +41,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_table(path: Path, required: Sequence[str], headings: Mapping[str, str]) -> list[Row]:
+def read_table(
+    path: Path, required: Sequence[str], headings: Mapping[str, str], also: str = ""
+) -> list[Row]:
     """The rows below the first line that names all `required` columns.
 
     `headings` maps a column's name to a regular expression for its other spellings, which are
-    compared in lower case without spaces or punctuation. Other columns are left out.
+    compared in lower case without spaces or punctuation. Other columns are left out, unless their
+    heading matches `also`.
     """
     text = read_text(path)
     for separator in SEPARATORS:
@@ -45,6 +56,9 @@ def read_table(path: Path, required: Sequence[str], headings: Mapping[str, str])
         for _, header in islice(records, HEADER_WITHIN):
             candidates = _candidates(header, required, headings)
             if all(name in candidates for name in required):
+                for place, cell in enumerate(header):
+                    if also and re.fullmatch(also, cell):
+                        candidates.setdefault(cell, []).append(place)
                 return list(_rows(path, header, candidates, records))
     first = text.strip().partition("\n")[0][:100]
     raise InputError(

@@ -49,7 +49,12 @@ majority = Method(
     INPUT, Majority(), name="majority", summary="Always the commonest class", baseline=True
 )
 thumbnail = Method(
-    INPUT, Thumbnail(), name="thumbnail", summary="Logistic regression on 8x8 pixels", baseline=True
+    INPUT,
+    Thumbnail(),
+    name="thumbnail",
+    summary="Logistic regression on 8x8 pixels",
+    baseline=True,
+    shortcut=True,
 )
 border = Method(
     INPUT,
@@ -57,4 +62,5 @@ border = Method(
     name="border",
     summary="Logistic regression on the outer eighth of the frame",
     baseline=True,
+    shortcut=True,
 )

@@ -38,6 +38,8 @@ class SQNet(TorchNetwork):
             nn.Flatten(),
             nn.Linear(128, setup.classes),
         )
+        for layer in (head[1], head[-1]):  # The trunk's outputs are large: start the head small.
+            nn.init.normal_(layer.get_parameter("weight"), std=0.01)
         stem_and_four_fires = squeezenet1_1().features[:9]
         network = nn.Sequential(OrderedDict(features=stem_and_four_fires, head=head))
         load_pretrained(network, setup.weights, new="head")

@@ -46,8 +46,9 @@ def split(
             raise InputError(
                 f"--protocol {checked.protocol} needs one --method: each paper has its own split."
             )
-        if isinstance(spec := describe_all(plugins)[plugins[0].name], MethodError):
-            raise spec
+        if isinstance(described := describe_all(plugins)[plugins[0].name], MethodError):
+            raise described
+        spec = described
     loaded = load_dataset(find_source(dataset, checked.data_dir), checked.skip_unreadable)
     data = label_dataset(loaded, checked.classes)
     folds = split_for(data, checked, checked.seeds[0], spec).folds

@@ -1,3 +1,126 @@
+"""The commands for reviewers."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+import harness
+from harness.cli import options as shared
+from harness.cli.output import print_blocks, print_json, say
 
 app = typer.Typer()
+Side = Annotated[str, Argument(help="A method, or a CSV file of predictions.", show_default=False)]
+
+
+@app.command()
+def audit(
+    subject: Annotated[
+        str | None, Argument(metavar="[METHOD|TABLE.csv]", help="By default, every paper.")
+    ] = None,
+    dataset: Annotated[
+        str | None, Option(help="Hold a table against this set, or use a method's runs on it.")
+    ] = None,
+    budget: shared.WhichBudget = None,
+    classes: shared.WhichClasses = None,
+    seed: shared.WhichSeed = None,
+    timeout: Annotated[float, Option(help="Seconds for each row before it is undecided.")] = 5,
+    json: shared.Json = False,
+    data_dir: shared.DataDir = None,
+    out: shared.Out = Path(),
+) -> None:
+    """Does a reported figure hold up? Arithmetic, procedure, shortcuts and transfer."""
+    from harness.views.text import plain
+
+    which = harness.Which(dataset, None, budget, classes, seed)
+    audits = harness.audit(subject, which, seconds=timeout, data_dir=data_dir, out=out)
+    if json:
+        distinct = {(v.model, v.source): v for each in audits for v in each.verdicts}
+        return print_json(list(distinct.values()))
+    blocks = []
+    for each in audits:
+        lines = [plain(f"Audit of {each.subject}")]
+        for number, step in enumerate(each.steps, start=1):
+            lines += [f"{number}. {step.title}", *(f"   - {plain(text)}" for text in step.findings)]
+            if step.commands:
+                lines += ["   - Not run yet:", *(f"     {plain(text)}" for text in step.commands)]
+        if each.questions:
+            lines += ["Questions for the authors", *(f"   - {text}" for text in each.questions)]
+        blocks.append("\n".join(lines))
+    return print_blocks(blocks)
+
+
+@app.command()
+def score(
+    predictions: Annotated[Path, Argument(help="CSV: label, and predicted or p_CLASS columns.")],
+    dataset: Annotated[
+        str | None, Option(help="Check that the rows are exactly this set's test images.")
+    ] = None,
+    protocol: shared.Protocol = "strict",
+    classes: shared.Classes = None,
+    folds: shared.Folds = 1,
+    seed: shared.Seed = 0,
+    json: shared.Json = False,
+    skip_unreadable: shared.SkipUnreadable = False,
+    data_dir: shared.DataDir = None,
+) -> None:
+    """Metrics with intervals, for predictions made elsewhere."""
+    from harness.views.score_sheet import describe_scores
+
+    split = {"protocol": protocol, "classes": classes, "folds": folds, "seed": seed}
+    scores = harness.score(
+        predictions, dataset, skip_unreadable=skip_unreadable, data_dir=data_dir, **split
+    )
+    print_json(scores.as_json()) if json else print_blocks(
+        describe_scores(str(predictions), scores)
+    )
+
+
+@app.command()
+def compare(
+    a: Side,
+    b: Side,
+    metric: Annotated[str, Option(help="balanced_accuracy or accuracy.")] = "balanced_accuracy",
+    dataset: shared.WhichDataset = None,
+    protocol: shared.WhichProtocol = None,
+    budget: shared.WhichBudget = None,
+    classes: shared.WhichClasses = None,
+    seed: shared.WhichSeed = None,
+    json: shared.Json = False,
+    out: shared.Out = Path(),
+) -> None:
+    """The paired difference of A and B, with its interval."""
+    from harness.scoring.paired import ALPHA
+    from harness.views.text import p_value, percent, points
+
+    found = harness.compare(
+        a, b, harness.Which(dataset, protocol, budget, classes, seed), metric=metric, out=out
+    )
+    if json:
+        return print_json(found)
+    difference, (first, second) = found.difference, map(percent, found.scores)
+    assert difference.p_value is not None
+    verdict = "They differ." if difference.p_value <= ALPHA else "They cannot be told apart."
+    lines = [
+        found.table,
+        f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} groups: {a} {first}%, {b} {second}%.",
+        f"Difference: {points(difference.value, difference.interval)}, {p_value(difference.p_value)}. {verdict}",
+    ]
+    return print_blocks(["\n".join(filter(None, lines))])
+
+
+@app.command()
+def verify(out: shared.Out = Path()) -> None:
+    """Recompute every published number from its predictions, and fail on any mismatch."""
+    verification = harness.verify(out)
+    for problem in verification.problems:
+        print(problem)
+    if verification.problems:
+        say(
+            "Verification failed. If only leaderboard.md is stale, `harness leaderboard` rewrites it."
+        )
+        raise typer.Exit(1)
+    print(
+        f"All {verification.rows} results match their predictions, and leaderboard.md matches them."
+    )

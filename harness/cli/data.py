@@ -24,7 +24,7 @@ def get(
 
     got = harness.get_data(dataset, data_dir, skip_unreadable, say)
     card = got.card
-    agreed = ["The counts are the card's." if card.counts else "Its card has no counts to compare."]
+    agreed = ["The counts are the card's." if card.total else "Its card has no counts to compare."]
     say(f"{got.name}: {len(got.samples):,} images. Licence: {card.licence or 'not stated'}.")
     say(" ".join(differences_from_card(got.samples, card) or agreed))
     print(got.root)

@@ -37,6 +37,9 @@ def run(
     timeout: Annotated[float | None, Option(help="The most seconds for each method.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     trial_batch: Annotated[int, Option(help="Trials that a search proposes at once.")] = 1,
+    refit: Annotated[
+        bool, Option("--refit", help="Fit stored results' models again if the cache lacks them.")
+    ] = False,
     skip_unreadable: shared.SkipUnreadable = False,
     data_dir: shared.DataDir = None,
     out: shared.Out = Path(),
@@ -64,6 +67,7 @@ def run(
             timeout=timeout,
             cluster=cluster,
             trial_batch=trial_batch,
+            refit=refit,
             skip_unreadable=skip_unreadable,
             data_dir=data_dir,
             out=out,
@@ -110,6 +114,9 @@ def leaderboard(
     with_published: Annotated[
         bool, Option("--with-published", help="Also print the results that ship in the package.")
     ] = False,
+    plot: Annotated[
+        Path | None, Option(help="Also plot the main table in this PNG or SVG file.")
+    ] = None,
     out: shared.Out = Path(),
 ) -> None:
     """Rebuild leaderboard.md from results/, and print it."""
@@ -121,6 +128,11 @@ def leaderboard(
         say(f"{each.path}: {each.reason}. Run it again.")
     if not results.rows():
         say(f"There are no results in {out / 'results'} yet. `harness run` makes them.")
+    if plot:
+        from harness.views.figures import save_figure
+        from harness.views.scores import headline_plot
+
+        save_figure(headline_plot(results), plot)
     if json:
         print_json([row.as_json(out) for row in results.rows(with_published)])
     else:

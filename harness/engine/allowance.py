@@ -48,17 +48,22 @@ def allowance(stage: StageSpec, space: Space, budget: Budget, train: int) -> All
     return Allowance(trials, min(budget.trial_epochs or epochs, epochs), epochs, images, train)
 
 
-def capped(labels: Rows, most: int) -> Rows:
-    """Places of at most `most` rows, cutting the largest classes first but keeping every class."""
+def turns(labels: Rows) -> Rows:
+    """How many rows of its class come before each row."""
     turn = np.empty(len(labels), dtype=np.intp)
     for label in np.unique(labels):
         turn[labels == label] = np.arange((labels == label).sum())
+    return turn
+
+
+def capped(labels: Rows, most: int) -> Rows:
+    """Places of at most `most` rows, cutting the largest classes first but keeping every class."""
     most = max(most, 2 * len(np.unique(labels)))
-    return np.sort(np.argsort(turn, kind="stable")[:most])
+    return np.sort(np.argsort(turns(labels), kind="stable")[:most])
 
 
 def work(stage: StageSpec, given: Allowance, size: int, epochs: int) -> float:
     """A rough cost of one fit, in training images of 128 px, for the time remaining."""
     if stage.in_epochs:
         return epochs * given.images_per_epoch * (size / 128) ** 2
-    return 10 * math.sqrt(given.rows) if stage.sources else 10
+    return 3 * math.sqrt(given.rows) if stage.sources else 10

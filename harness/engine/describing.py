@@ -70,7 +70,7 @@ def code_digest(plugin: Plugin) -> str:
 def describe(plugin: Plugin, pool: Pool) -> MethodSpec:
     if plugin.problem:
         raise MethodError(f"{plugin.path.name} cannot be used: {plugin.problem}")
-    call = Call(f"describe {plugin.path}", "loading.describe", (plugin,), None, keras_backend())
+    call = Call(str(plugin.path), "loading.describe", (plugin,))
     key = digest(
         code_digest(plugin), plugin.variable, keras_backend(), source_digest("worker/*.py")
     )

@@ -61,6 +61,8 @@ class RunOptions(DataOptions):
     external: Sequence[str | Path] = ()
     precision: str = "auto"
     trial_batch: int = 1
+    refit: bool = False
+    """Go through the stages of a stored result too, fitting any whose model has left the cache."""
     device: str = "auto"
     timeout: float | None = None
     cluster: str | None = None

@@ -15,7 +15,7 @@ from harness.data.split import Rows
 from harness.engine.allowance import capped, work
 from harness.engine.plan import Plan
 from harness.engine.pool import Pool
-from harness.engine.process import Call, keras_backend
+from harness.engine.process import Call
 from harness.engine.progress import Progress
 from harness.engine.search import Settings, grid, search, winner
 from harness.errors import MethodError
@@ -112,7 +112,7 @@ class Pipeline:
     def _request(self, stage: StageSpec) -> tuple[FitRequest, float]:
         """A request that lacks only its settings, and the seconds that its features took."""
         plan, given, labels = self.plan, self.plan.allowance(stage, self.number), self.data.labels
-        places = {"train": capped(labels[self.fold.train], given.rows), "val": slice(None)}
+        places = {"train": capped(labels[self.fold.train], given.rows), "val": np.arange(len(self.fold.val))}
         rows = {part: self.fold.parts()[part][chosen] for part, chosen in places.items()}
         variants = {
             part: v[places[part]] for part, v in self.fold.variants.items() if part in places
@@ -290,7 +290,7 @@ class Pipeline:
         self, task: str, *arguments: Any, on_images: Callable[[int], None] = lambda count: None
     ) -> Any:
         owner = f"{self.plan.key} {self.number}"
-        call = Call(owner, task, arguments, self.deadline.remaining(), keras_backend())
+        call = Call(owner, task, arguments, self.deadline.remaining())
         try:
             return self.pool.call(call, on_images)
         except MethodError as error:

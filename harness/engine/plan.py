@@ -41,6 +41,7 @@ def blank_result(plugin: Plugin, table: Table, conditions: Conditions) -> Result
         table=table,
         key="",
         command=conditions.options.command(plugin.name, table.seed, {}),
+        dataset=str(conditions.options.dataset),
         plugin=bytes_digest(plugin.source),
         versions=versions("cxr-harness") | library_versions(),
         precision=conditions.precision,

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.errors import InputError, MethodError
@@ -17,6 +17,15 @@ from harness.folders import PACKAGE
 from harness.machine import describe_device
 
 _LOG_TAIL = 20_000
+_DEFAULTS = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    # NumPy and SciPy each bring an OpenBLAS, whose idle threads otherwise spin against each other.
+    "OPENBLAS_THREAD_TIMEOUT": "12",
+}
+
+
+def keras_backend() -> str:
+    return os.environ.get("KERAS_BACKEND") or "torch"
 
 
 @dataclass(frozen=True)
@@ -27,11 +36,7 @@ class Call:
     """A function of `harness.worker`, as `module.function`."""
     arguments: tuple[Any, ...]
     timeout: float | None = None
-    keras_backend: str = "torch"
-
-
-def keras_backend() -> str:
-    return os.environ.get("KERAS_BACKEND") or "torch"
+    backend: str = field(default_factory=keras_backend)
 
 
 class WorkerProcess:
@@ -44,7 +49,7 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_environment(device, call.keras_backend),
+            env=_environment(device, call.backend),
             start_new_session=True,  # Ctrl-C reaches the coordinator alone, which ends the group.
         )
 
@@ -106,7 +111,7 @@ def _environment(device: str, backend: str) -> dict[str, str]:
     visible = index
     if index and (listed := os.environ.get("CUDA_VISIBLE_DEVICES")):
         visible = listed.split(",")[int(index)]
-    environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
+    environment = {**_DEFAULTS, **os.environ}
     if (PACKAGE.parent / "pyproject.toml").is_file():  # A checkout need not be installed.
         paths = [environment.get("PYTHONPATH"), str(PACKAGE.parent)]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

@@ -51,6 +51,6 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
-        if not self._done:
+        if self.share_done < 0.02 or not self._done:  # Start-up would dominate the estimate.
             return None
         return (time.monotonic() - self._began) * max(self._total - self._done, 0) / self._done

@@ -140,7 +140,7 @@ class Runner:
         return stored if stored.result.key == plan.key else None
 
     def _is_stored(self, plan: Plan) -> bool:
-        earlier = self._earlier(plan)
+        earlier = None if plan.conditions.options.refit else self._earlier(plan)
         return earlier is not None and all(
             e.record in earlier.result.external for e in plan.external
         )

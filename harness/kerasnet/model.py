@@ -29,6 +29,24 @@ class KerasModel(Model):
     def features(self, inputs: Array) -> Array:
         return self.up_to(self.feature_layer)(inputs).reshape(len(inputs), -1)
 
+    def heat_maps(self, images: Array, targets: Array, kind: str) -> Array | None:
+        """For a head of average pooling and one dense layer, where Grad-CAM is the positive CAM."""
+        layers = [
+            each for each in self.network.layers if not isinstance(each, keras.layers.Dropout)
+        ]
+        head = [type(each) for each in layers[-2:]]
+        if head != [keras.layers.GlobalAveragePooling2D, keras.layers.Dense]:
+            return None
+        slopes = layers[-1].get_weights()[0][:, targets]
+        maps = np.einsum("nhwc,cn->nhw", self.up_to(layers[-3].name)(images), slopes)
+        return maps if kind == "cam" else maps.clip(0)
+
+    def layers(self, images: Array) -> dict[str, Array]:
+        """The last layer at each resolution."""
+        spatial = [each for each in self.network.layers[1:] if len(each.output.shape) == 4]
+        names = {each.output.shape[1]: each.name for each in spatial}.values()
+        return {name: self.up_to(name)(images).transpose(0, 3, 1, 2) for name in names}
+
     def save(self, folder: Path) -> None:
         self.network.save(folder / FILE)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import keras
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from harness.allocator import keep_freed_memory
 from harness.plugin import Array

@@ -24,8 +24,8 @@ class Input:
 class Method:
     """Assign one to a name at the top level of a plugin.
 
-    `name`, `summary` and `on_request` are read without importing the file, so they must be
-    literals. The name defaults to the file's, and the summary to its docstring's first line.
+    `name`, `summary`, `on_request` and `shortcut` are read without importing the file, so they
+    must be literals. The name defaults to the file's, and the summary to its docstring.
     """
 
     input: Input
@@ -37,6 +37,8 @@ class Method:
     on_request: bool = False
     """Leaves a built-in method out of `all`."""
     baseline: bool = False
+    shortcut: bool = False
+    """Marks a baseline that cannot see disease; an audit measures the margin over each."""
     augmentation: Augmentation | None = None
     paper: PaperProtocol | None = None
 

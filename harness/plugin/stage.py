@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 
@@ -27,11 +28,19 @@ class Model(ABC):
         """Features (n, width) for the stages that have this one as a source."""
         return self.predict(inputs)
 
+    def heat_maps(self, images: Array, targets: Array, kind: str) -> Array | None:
+        """Coarse `cam` or `gradcam` maps (n, height, width) of the target classes, if it has them."""
+        return None
+
+    def layers(self, images: Array) -> dict[str, Array]:
+        """Feature maps (n, channels, height, width) at several depths, if it has them."""
+        return {}
+
 
 class Stage(ABC):
     """One step of a method. The harness searches its `space`, then fits it with the winner."""
 
-    space: Space = {}
+    space: Space = MappingProxyType({})
     paper = Schedule()
     weights: Weights | None = None
     in_epochs = False

@@ -113,6 +113,8 @@ class Result(_Record, frozen=True, kw_only=True):
     key: str
     """A digest of all that shapes the result."""
     command: str
+    dataset: str
+    """As it was named: a card, or the path of a folder or manifest."""
     plugin: str
     """A digest of the plugin's source."""
     versions: dict[str, str]

@@ -151,21 +151,16 @@ class Row:
         if result.error:
             return identity | {"error": result.error}
         path = predictions_path(self.stored.path, TEST)
-        overall = self.scores.overall
         return identity | msgspec.to_builtins(
             {
                 "rank": self.rank,
                 "level_with_leader": self.level_with_leader,
-                "n_test": overall.support,
-                **overall.values,
-                "intervals": overall.intervals,
-                "per_class": self.scores.per_class,
-                "confusion": self.scores.confusion,
+                **self.scores.as_json(),
                 "fold_accuracies": self.fold_accuracies,
                 "validation_balanced_accuracy": self.validation_balanced_accuracy,
                 "still_improving": self.still_improving,
                 "leaks": self.leak_counts(),
-                "external": self.external_scores,
+                "external": {name: each.as_json() for name, each in self.external_scores.items()},
                 "settings": {stage.name: stage.settings for stage in result.folds[0].stages},
                 "backend": next((stage.backend for stage in self.stages if stage.backend), None),
                 **msgspec.structs.asdict(self.cost),

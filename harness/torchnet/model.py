@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from harness.plugin import Array, Model
+from harness.torchnet import explain
 from harness.torchnet.inference import for_inference
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
 
@@ -36,6 +37,13 @@ class TorchModel(Model):
 
     def features(self, inputs: Array) -> Array:
         return self._outputs(inputs, self.feature_layer).numpy()
+
+    def heat_maps(self, images: Array, targets: Array, kind: str) -> Array | None:
+        draw = {"cam": explain.class_activation, "gradcam": explain.grad_cam}[kind]
+        return draw(self.network, self.to_input(images), targets)
+
+    def layers(self, images: Array) -> dict[str, Array]:
+        return explain.layer_maps(self.network, self.to_input(images))
 
     def save(self, folder: Path) -> None:
         state = self.network.state_dict()

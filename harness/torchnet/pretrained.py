@@ -19,7 +19,10 @@ def load_pretrained(network: nn.Module, path: Path | None, new: str | tuple[str,
         stored = load_file(path)
     else:
         stored = torch.load(path, map_location="cpu", weights_only=True)
-    kept = {name: tensor for name, tensor in stored.items() if not name.startswith(new)}
+    # Old torchvision files write `norm.1` for `norm1`.
+    own = {name.replace(".", ""): name for name in network.state_dict()}
+    renamed = {own.get(name.replace(".", ""), name): tensor for name, tensor in stored.items()}
+    kept = {name: tensor for name, tensor in (renamed | stored).items() if not name.startswith(new)}
     missing = network.load_state_dict(kept, strict=False).missing_keys
     if missing := [name for name in missing if not name.startswith(new)]:
         raise ValueError(f"{path.name} lacks {len(missing)} tensors, such as {missing[0]}")

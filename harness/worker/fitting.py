@@ -2,6 +2,7 @@
 
 import math
 import random
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -122,12 +123,19 @@ def fit(request: FitRequest, folder: Path) -> Fit:
     )
 
 
+def seed_globals(seed: int) -> None:
+    """For libraries that draw from a global state."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
 def _fit(
     request: FitRequest, train: Part, val: Part, monitor: _Monitor, memo: dict[Any, Any]
 ) -> Model:
     method = load_method(request.plugin)
-    random.seed(request.seed)
-    np.random.seed(request.seed)  # noqa: NPY002 - for libraries that draw from the global state
+    seed_globals(request.seed)
     job = Job(
         classes=request.classes,
         size=request.size,

@@ -49,6 +49,8 @@ class SavedModel(msgspec.Struct, frozen=True):
     size: int
     seed: int
     stages: dict[str, SavedStage]
+    files: dict[str, str] = {}
+    """In a folder of its own: the digest of each file."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,123 @@
+"""Auditing a method, or any paper's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.audit.arithmetic import SECONDS, Verdict, judge
+from harness.audit.data_facts import data_facts
+from harness.audit.runs import Advice, Runs, Step
+from harness.audit.summary import add_data_facts, arithmetic_step
+from harness.cache import cached_value
+from harness.data.cards import card_names, load_card
+from harness.errors import InputError
+from harness.files import digest
+from harness.provenance import source_digest
+from harness.registry import Plugin, find_plugins, select
+from harness.reported import Claim, claims_beside, read_claims
+from harness.results.boards import Results, read_results
+from harness.results.finding import Which
+
+
+@dataclass(frozen=True)
+class Audit:
+    subject: str
+    verdicts: list[Verdict]
+    steps: list[Step]
+
+    @property
+    def questions(self) -> list[str]:
+        return list(dict.fromkeys(question for step in self.steps for question in step.questions))
+
+
+class _UndecidedError(Exception):
+    """Keeps a time-out out of the cache."""
+
+
+def audit(
+    subject: str | Path | None = None,
+    which: Which | None = None,
+    *,
+    seconds: float = SECONDS,
+    data_dir: str | Path | None = None,
+    out: str | Path = ".",
+) -> list[Audit]:
+    """Audit a table, a method, or with no subject each paper that has figures beside its plugin."""
+    which = which or Which()
+    if not seconds > 0:
+        raise InputError(f"--timeout takes a positive number of seconds, not {seconds}.")
+    if subject and (
+        isinstance(subject, Path) or Path(subject).is_file() or subject.lower().endswith(".csv")
+    ):
+        claims = read_claims(Path(subject))
+        verdicts = [_judge(claim, seconds) for claim in claims]
+        step = arithmetic_step(claims, verdicts, claims)
+        if which.dataset:
+            add_data_facts(step, claims, data_facts(which.dataset, data_dir))
+        return [Audit(str(subject), verdicts, [step])]
+    if subject:
+        plugins = select(str(subject))
+    else:
+        firsts = {plugin.path: plugin for plugin in reversed(find_plugins())}
+        plugins = [plugin for plugin in reversed(firsts.values()) if claims_beside(plugin)]
+    results = read_results(Path(out))
+    return [audit_method(plugin, results, which, seconds, data_dir) for plugin in plugins]
+
+
+def audit_method(
+    plugin: Plugin, results: Results, which: Which, seconds: float, data_dir: str | Path | None
+) -> Audit:
+    claims = claims_beside(plugin)
+    own = [claim for claim in claims if claim.method == plugin.name]
+    verdicts = [_judge(claim, seconds) for claim in claims]
+    runs = Runs(results, plugin.name, claims, which, _advice(own, which))
+    step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
+    if not claims:
+        step.findings.append(
+            f"No figures are reported: there is no {plugin.path.stem}.csv beside its plugin."
+        )
+    for name in dict.fromkeys(claim.dataset for claim in own if claim.dataset in card_names()):
+        add_data_facts(
+            step, [claim for claim in own if claim.dataset == name], data_facts(name, data_dir)
+        )
+    steps = [step, runs.procedure(), runs.shortcuts(), runs.transfer()]
+    if runs.rows:
+        data = runs.rows[0].result.table.data
+        kinds = ["synthetic"] * data.synthetic + ["no pretrained weights"] * (not data.pretrained)
+        said = {
+            *(
+                load_card(data.name).confounds
+                if data.name in {c.dataset for c in own} & {*card_names()}
+                else []
+            )
+        }
+        notes = " ".join(note for note in data.notes if note not in said)
+        steps[1].findings.insert(
+            0,
+            f"Our runs are on {', '.join([data.name, *kinds])}; scores are in percent. {notes}".strip(),
+        )
+    return Audit(plugin.name, verdicts, steps)
+
+
+def _advice(claims: Sequence[Claim], which: Which) -> Advice:
+    cards = {name: load_card(name) for name in card_names()}
+    default = next(name for name, card in cards.items() if card.default)
+    dataset = str(which.dataset or next((c.dataset for c in claims if c.dataset in cards), default))
+    baselines = sorted(plugin.name for plugin in find_plugins() if plugin.shortcut)
+    external = cards[dataset if dataset in cards else default].external
+    return Advice(dataset, baselines, external)
+
+
+def _judge(claim: Claim, seconds: float) -> Verdict:
+    def decided() -> Verdict:
+        if (verdict := judge(claim, seconds)).verdict == "undecided":
+            raise _UndecidedError(verdict)
+        return verdict
+
+    key = digest(
+        claim, list(claim.supports), source_digest("audit/*.py", "scoring/*.py", "reported.py")
+    )
+    try:
+        return cached_value("verdicts", key, Verdict, decided)
+    except _UndecidedError as undecided:
+        return undecided.args[0]
