@@ -110,7 +110,8 @@ def steps_to_obtain(source: Source) -> str:
     return (
         f"`harness data get {source.name}` downloads it. To do that by hand, download these and "
         f"unpack them, as they are, into {source.root}:{bullet_list(links)}\n"
-        f"If you have it already, set HARNESS_DATA or --data-dir to the folder above {source.name}/."
+        "If you have it already, set HARNESS_DATA or --data-dir to the folder above "
+        f"{source.name}/."
     )
 
 
@@ -127,7 +128,8 @@ def differences_from_card(samples: list[Sample], card: Card) -> list[str]:
         return []
     detail = f" ({'; '.join(differences)})" if differences else ""
     return [
-        f"This copy differs from the published set: {len(samples):,} of {card.total:,} images{detail}."
+        "This copy differs from the published set: "
+        f"{len(samples):,} of {card.total:,} images{detail}."
     ]
 
 

@@ -26,12 +26,13 @@ def get_data(
 
 
 def download(source: Source, say: Callable[[str], None]) -> None:
-    """Fetch whatever `source` lacks. Downloads that had finished before an interruption are kept."""
+    """Fetch whatever `source` lacks, keeping what had finished before an interruption."""
     for part in source.parts():
         if part.card.downloads and not part.is_present():
             card = part.card
             say(
-                f"Downloading {part.name}: {card.title}. Size: {card.size}. Licence: {card.licence}."
+                f"Downloading {part.name}: {card.title}. Size: {card.size}. Licence: "
+                f"{card.licence}."
             )
             try:
                 _download(part)

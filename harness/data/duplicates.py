@@ -135,7 +135,7 @@ def _best_mirroring(sums: Floats) -> Floats:
 
 
 def _equal_blanks(first: Pixels, second: Pixels, within: bool) -> Iterator[tuple[int, int]]:
-    """Images of one flat shade have no detail to compare; each pairs with the first of its shade."""
+    """Flat images have no detail to compare; each pairs with the first of its shade."""
 
     def blanks(images: Pixels) -> list[tuple[int, int]]:
         low, high = images.min(axis=(1, 2)), images.max(axis=(1, 2))

@@ -74,7 +74,10 @@ def _decode_picture(content: bytes, size: int) -> Decoded:
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
     (width, height), file_format = image.size, image.format or ""
     _check_size(width, height)
-    image.draft("L", (size, size))  # JPEG skips the detail and colour that would be thrown away.
+    # JPEG can skip the detail and the colour that would be thrown away.
+    if (drafted := image.draft("L", (size, size))) and image.size != (width, height):
+        # Its last row and column are only partly filled, which the box allows for.
+        image = image.resize((size, size), Image.Resampling.BILINEAR, box=drafted[1])
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_to_8_bits(np.asarray(image)))

@@ -163,5 +163,6 @@ def _require_every_class(data: Labelled, fold: Fold) -> None:
             raise InputError(
                 f"The class '{data.classes[label]}' cannot be split: with "
                 f"{counted(groups.total(), 'image')} in {counted(len(groups), 'group')} (patients "
-                f"and their duplicates), none is left for the {part} part. Add images or drop the class."
+                f"and their duplicates), none is left for the {part} part. "
+                "Add images or drop the class."
             )

@@ -63,7 +63,8 @@ def read_predictions(path: Path, expected: Expected | None = None) -> Prediction
         for row in rows:
             if index[row.cells[name]] is None:
                 raise InputError(
-                    f"{path}, line {row.line}: the {name} '{row.cells[name]}' is not one of {', '.join(classes)}."
+                    f"{path}, line {row.line}: the {name} '{row.cells[name]}' is not one of "
+                    f"{', '.join(classes)}."
                 )
         return np.array([index[row.cells[name]] for row in rows])
 
@@ -114,7 +115,8 @@ def _probabilities(
     places = [place for place in columns.values() if place is not None]
     if len(set(places)) < len(columns) or (len(places) < len(classes) and len(classes) > 2):
         raise InputError(
-            f"{path} has the columns {', '.join(columns)}, but needs one for each of {', '.join(classes)}."
+            f"{path} has the columns {', '.join(columns)}, "
+            f"but needs one for each of {', '.join(classes)}."
         )
     values = np.zeros((len(rows), len(classes)))
     values[:, places] = [[_number(path, row, heading) for heading in columns] for row in rows]

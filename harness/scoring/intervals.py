@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
+from harness.scoring import metrics
 from harness.scoring.predictions import Array, Predictions
 
 DRAWS = 2000
@@ -10,7 +11,7 @@ Interval = tuple[float, float]
 
 
 def independent_share(predictions: Predictions) -> Array:
-    """For each class, Kish's effective size over its size, if a group's images stood or fell together.
+    """Each class's effective size (Kish's) over its size, if groups stood or fell whole.
 
     That is the cautious case, and the only one that can be defended when all 15 of 15 are right.
     """
@@ -26,27 +27,34 @@ def draw_shares(counts: Array, prior: Array, shares: Array, seed: int = 0) -> Ar
     # RandomState's stream is frozen, so a published interval stays the same under any NumPy.
     rng = np.random.RandomState(seed)
     weights = rng.standard_gamma(counts * shares[:, None] + prior, (DRAWS, *counts.shape))
-    return weights / weights.sum(-1, keepdims=True)
+    return metrics.ratio(weights, weights.sum(-1, keepdims=True))
 
 
 def draw_confusions(confusion: Array, shares: Array, seed: int = 0) -> Array:
-    """Half an image is added to each class's hits, and half an image to its misses together."""
-    classes = len(confusion)
-    prior = np.where(np.eye(classes), 0.5, 0.5 / max(classes - 1, 1))
-    return draw_shares(confusion, prior, shares, seed) * confusion.sum(-1, keepdims=True)
+    """Matrices (2, draws, classes, classes): one set for lower bounds, and one for upper bounds.
+
+    Half an image is added to each class's hits, and half an image to its misses together. Where
+    at most one image was missed, that half alone would pull an upper bound below a true score near
+    100%, so there it is left out; likewise for hits and lower bounds.
+    """
+    hit, sizes = np.eye(len(confusion)), confusion.sum(-1, keepdims=True)
+    miss = (1 - hit) / max(len(confusion) - 1, 1)
+    hits = np.diagonal(confusion)[:, None]
+    few_hits, few_misses = (counts * shares[:, None] <= 1 for counts in (hits, sizes - hits))
+    priors = (hit * ~few_hits + miss, hit + miss * ~few_misses)
+    return np.stack([draw_shares(confusion, prior / 2, shares, seed) * sizes for prior in priors])
 
 
 def recall_bounds(confusion: Array, shares: Array) -> Array:
-    """What the draws would give for recall, without their sampling noise."""
+    """Jeffreys intervals, which for a single proportion need no draws."""
     hits, support = np.diagonal(confusion), confusion.sum(1)
     alpha, beta = (0.5 + counts * shares for counts in (hits, support - hits))
     low, high = (betaincinv(alpha, beta, tail) for tail in (0.025, 0.975))
     return np.stack([np.where(hits == 0, 0, low), np.where(hits == support, 1, high)], -1)
 
 
-def bounds(draws: Array, estimate: Array | float) -> Array:
-    """Lower and upper bounds on the last axis. They include the estimate, even at 0 or 100%."""
-    ordered, tail = np.sort(draws, axis=0), len(draws) // 40
-    return np.stack(
-        [np.minimum(ordered[tail], estimate), np.maximum(ordered[-1 - tail], estimate)], -1
-    )
+def bounds(draws: Array | tuple[Array, Array], estimate: Array | float) -> Array:
+    """Lower and upper bounds, from the draws for each, on the last axis. They hold the estimate."""
+    tail = DRAWS // 40
+    low, high = np.sort(draws[0], axis=0)[tail], np.sort(draws[1], axis=0)[-1 - tail]
+    return np.stack([np.minimum(low, estimate), np.maximum(high, estimate)], -1)

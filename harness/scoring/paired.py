@@ -74,7 +74,8 @@ def paired_difference(
     weights = _class_weights(first, metric)
     value = float(metrics.ratio(counts[:, 2] - counts[:, 0], counts.sum(1)) @ weights)
     draws = intervals.draw_shares(counts, np.full(3, 0.5), intervals.independent_share(first))
-    interval = intervals.bounds((draws[..., 2] - draws[..., 0]) @ weights, value)
+    drawn = (draws[..., 2] - draws[..., 0]) @ weights
+    interval = intervals.bounds((drawn, drawn), value)
     p_value = permutation_p_values([first, second], metric)[0, 1]
     return Difference(metric, value, interval.tolist(), float(p_value))
 
@@ -87,7 +88,7 @@ def unpaired_difference(first: Predictions, second: Predictions, metric: str) ->
         values.append(float(metrics.overall(side.confusion)[metric]))
         draws.append(metrics.overall(drawn)[metric])
     value = values[0] - values[1]
-    return Difference(metric, value, intervals.bounds(draws[0] - draws[1], value).tolist())
+    return Difference(metric, value, intervals.bounds(draws[0] - draws[1][::-1], value).tolist())
 
 
 def _class_weights(predictions: Predictions, metric: str) -> Array:
