@@ -50,6 +50,10 @@ def existing_folder(kind: str, key: str) -> Path | None:
     return folder if _is_intact(folder) else None
 
 
+def forget(kind: str, key: str) -> None:
+    (cache_dir() / kind / key / SEAL).unlink(missing_ok=True)
+
+
 def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
     """The value for `key`, computed unless it is there and undamaged."""
 

@@ -53,7 +53,7 @@ def describe_device(device: str) -> str:
     if device == "mps":
         return f"Apple MPS ({cpu_name()})"
     threads = os.environ.get("OMP_NUM_THREADS") or cpu_count()
-    return f"{cpu_name()}, {threads} threads"
+    return f"{cpu_name()}, {threads} thread{'s' * (str(threads) != '1')}"
 
 
 def has_bfloat16(device: str) -> bool:

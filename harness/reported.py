@@ -46,6 +46,10 @@ class Figure:
         """Whether it cannot be a fraction."""
         return self.marked_percent or abs(self.value) > 1
 
+    @property
+    def fraction(self) -> float:
+        return float(self.value) / (100 if self.is_percent else 1)
+
     def __str__(self) -> str:
         return f"{self.label} {self.metric} {self.value}{'%' * self.marked_percent}"
 

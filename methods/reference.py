@@ -30,7 +30,10 @@ class Reference(TorchNetwork):
     def optimizer(self, network: nn.Module, settings: Settings) -> torch.optim.Optimizer:
         parameters = list(network.parameters())
         groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings["weight_decay"]},
+            {
+                "params": [p for p in parameters if p.ndim > 1],
+                "weight_decay": settings["weight_decay"],
+            },
             {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0},
         ]
         return torch.optim.AdamW(groups, settings["learning_rate"], fused=True)

@@ -1,13 +1,14 @@
 """Auditing a method, or any paper's table."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.audit.arithmetic import SECONDS, Verdict, judge
-from harness.audit.data_facts import data_facts
-from harness.audit.runs import Advice, Runs, Step
-from harness.audit.summary import add_data_facts, arithmetic_step
+from harness.auditor import evidence
+from harness.auditor.arithmetic import SECONDS, Verdict, judge
+from harness.auditor.data_facts import data_facts
+from harness.auditor.runs import Runs
+from harness.auditor.step import Step
+from harness.auditor.summary import add_data_facts, arithmetic_step
 from harness.cache import cached_value
 from harness.data.cards import card_names, load_card
 from harness.errors import InputError
@@ -70,42 +71,25 @@ def audit_method(
     claims = claims_beside(plugin)
     own = [claim for claim in claims if claim.method == plugin.name]
     verdicts = [_judge(claim, seconds) for claim in claims]
-    runs = Runs(results, plugin.name, claims, which, _advice(own, which))
     step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
     if not claims:
-        step.findings.append(
-            f"No figures are reported: there is no {plugin.path.stem}.csv beside its plugin."
-        )
+        step.findings.append(f"No figures: there is no {plugin.path.stem}.csv beside its plugin.")
     for name in dict.fromkeys(claim.dataset for claim in own if claim.dataset in card_names()):
         add_data_facts(
             step, [claim for claim in own if claim.dataset == name], data_facts(name, data_dir)
         )
-    steps = [step, runs.procedure(), runs.shortcuts(), runs.transfer()]
-    if runs.rows:
-        data = runs.rows[0].result.table.data
-        kinds = ["synthetic"] * data.synthetic + ["no pretrained weights"] * (not data.pretrained)
-        said = {
-            *(
-                load_card(data.name).confounds
-                if data.name in {c.dataset for c in own} & {*card_names()}
-                else []
-            )
-        }
-        notes = " ".join(note for note in data.notes if note not in said)
-        steps[1].findings.insert(
-            0,
-            f"Our runs are on {', '.join([data.name, *kinds])}; scores are in percent. {notes}".strip(),
-        )
-    return Audit(plugin.name, verdicts, steps)
 
-
-def _advice(claims: Sequence[Claim], which: Which) -> Advice:
     cards = {name: load_card(name) for name in card_names()}
     default = next(name for name, card in cards.items() if card.default)
-    dataset = str(which.dataset or next((c.dataset for c in claims if c.dataset in cards), default))
-    baselines = sorted(plugin.name for plugin in find_plugins() if plugin.shortcut)
-    external = cards[dataset if dataset in cards else default].external
-    return Advice(dataset, baselines, external)
+    dataset = which.dataset or next((c.dataset for c in own if c.dataset in cards), default)
+    runs = Runs(results, plugin.name, claims, which, str(dataset))
+    steps = [
+        step,
+        evidence.procedure(runs, already_said=step.findings),
+        evidence.shortcuts(runs, sorted(each.name for each in find_plugins() if each.shortcut)),
+        evidence.transfer(runs, cards.get(runs.dataset, cards[default]).external),
+    ]
+    return Audit(plugin.name, verdicts, steps)
 
 
 def _judge(claim: Claim, seconds: float) -> Verdict:
@@ -115,7 +99,7 @@ def _judge(claim: Claim, seconds: float) -> Verdict:
         return verdict
 
     key = digest(
-        claim, list(claim.supports), source_digest("audit/*.py", "scoring/*.py", "reported.py")
+        claim, list(claim.supports), source_digest("auditor/*.py", "scoring/*.py", "reported.py")
     )
     try:
         return cached_value("verdicts", key, Verdict, decided)

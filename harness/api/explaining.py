@@ -110,7 +110,10 @@ def explain_row(
             chosen = tested.where(_in_turn(tested.labels)[:MOST_CLUSTERED])
             embedding, clusters = runner.call("explaining.clusters", pixels(chosen))
             agreement = adjusted_rand_score(chosen.labels, clusters)
-            finding = f"Clusters of {len(chosen)} test images agree with the classes by an adjusted Rand index of {agreement:.2f}."
+            finding = (
+                f"Clusters of {len(chosen)} test images agree with the classes by an adjusted "
+                f"Rand index of {agreement:.2f}."
+            )
             return [
                 Explanation(
                     kind, "", draw.cluster_plot(embedding, clusters, chosen, heading), finding
@@ -135,7 +138,10 @@ def explain_row(
         )
         finding = "The maps hold no heat: no part of an image speaks for its predicted class."
         if share is not None:
-            finding = f"{share:.0%} of the heat lies in the border, which is {area:.0%} of the image (mean of {len(sample)} test images)."
+            finding = (
+                f"{share:.0%} of the heat lies in the border, "
+                f"which is {area:.0%} of the image (mean of {len(sample)} test images)."
+            )
         subtitle = (
             f"{drawn} of the predicted class{f', in its {stage} network' * bool(stage)}. {finding}"
         )

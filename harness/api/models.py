@@ -110,7 +110,8 @@ def cached_model(row: Row, fold: int = 0) -> SavedModel:
     for stage in result.folds[fold].stages:
         if (folder := existing_folder("models", stage.model)) is None:
             raise InputError(
-                f"The model of {result.label} is not in this cache. To fit it again: {result.command} --refit"
+                f"The model of {result.label} is not in this cache. To fit it again: "
+                f"{result.command} --refit"
             )
         stages[stage.name] = SavedStage(str(folder / "model"), stage.settings)
     table = result.table

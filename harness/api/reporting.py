@@ -12,7 +12,7 @@ from harness.api.auditing import audit_method
 from harness.api.explaining import explain_row
 from harness.api.models import NOT_A_DIAGNOSIS
 from harness.api.standings import built_in_claims
-from harness.audit.arithmetic import SECONDS
+from harness.auditor.arithmetic import SECONDS
 from harness.errors import InputError, MethodError
 from harness.files import write_atomically
 from harness.folders import PACKAGE
@@ -42,7 +42,7 @@ def report(
     data_dir: str | Path | None = None,
     say: Callable[[str], None] = lambda message: None,
 ) -> Path:
-    """Write the page, by default `out`/report.html. With no results in `out`, it shows the shipped ones."""
+    """Write the page, by default `out`/report.html, of the results there or else of ours."""
     everything = read_results(Path(out))
     results = replace(
         everything, boards=[b for b in everything.boards if not b.is_published] or everything.boards

@@ -108,6 +108,7 @@ def _aligned(first: Predictions, second: Predictions, names: str) -> list[Predic
         )
     if (differ := aligned[0].labels != aligned[1].labels).any():
         raise InputError(
-            f"{names} give different true labels to:{bullet_list(aligned[0].paths[differ].tolist(), 5)}"
+            f"{names} give different true labels "
+            f"to:{bullet_list(aligned[0].paths[differ].tolist(), 5)}"
         )
     return aligned

@@ -104,8 +104,10 @@ def compare(
     verdict = "They differ." if difference.p_value <= ALPHA else "They cannot be told apart."
     lines = [
         found.table,
-        f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} groups: {a} {first}%, {b} {second}%.",
-        f"Difference: {points(difference.value, difference.interval)}, {p_value(difference.p_value)}. {verdict}",
+        f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} "
+        f"groups: {a} {first}%, {b} {second}%.",
+        f"Difference: {points(difference.value, difference.interval)}, "
+        f"{p_value(difference.p_value)}. {verdict}",
     ]
     return print_blocks(["\n".join(filter(None, lines))])
 
@@ -118,7 +120,8 @@ def verify(out: shared.Out = Path()) -> None:
         print(problem)
     if verification.problems:
         say(
-            "Verification failed. If only leaderboard.md is stale, `harness leaderboard` rewrites it."
+            "Verification failed. If only leaderboard.md is stale, "
+            "`harness leaderboard` rewrites it."
         )
         raise typer.Exit(1)
     print(

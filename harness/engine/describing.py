@@ -67,10 +67,10 @@ def code_digest(plugin: Plugin) -> str:
     )
 
 
-def describe(plugin: Plugin, pool: Pool) -> MethodSpec:
+def describe(plugin: Plugin, pool: Pool, timeout: float | None = None) -> MethodSpec:
     if plugin.problem:
         raise MethodError(f"{plugin.path.name} cannot be used: {plugin.problem}")
-    call = Call(str(plugin.path), "loading.describe", (plugin,))
+    call = Call(str(plugin.path), "loading.describe", (plugin,), timeout)
     key = digest(
         code_digest(plugin), plugin.variable, keras_backend(), source_digest("worker/*.py")
     )

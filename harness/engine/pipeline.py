@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.cache import cached_folder, cached_value
+from harness.cache import cached_folder, cached_value, forget
 from harness.data.dataset import Dataset
 from harness.data.split import Rows
 from harness.engine.allowance import capped, work
@@ -112,7 +112,10 @@ class Pipeline:
     def _request(self, stage: StageSpec) -> tuple[FitRequest, float]:
         """A request that lacks only its settings, and the seconds that its features took."""
         plan, given, labels = self.plan, self.plan.allowance(stage, self.number), self.data.labels
-        places = {"train": capped(labels[self.fold.train], given.rows), "val": np.arange(len(self.fold.val))}
+        places = {
+            "train": capped(labels[self.fold.train], given.rows),
+            "val": np.arange(len(self.fold.val)),
+        }
         rows = {part: self.fold.parts()[part][chosen] for part, chosen in places.items()}
         variants = {
             part: v[places[part]] for part, v in self.fold.variants.items() if part in places
@@ -150,10 +153,12 @@ class Pipeline:
 
     def _search(self, stage: StageSpec, request: FitRequest) -> list[Trial]:
         plan, given = self.plan, self.plan.allowance(stage, self.number)
+        keys = []
 
         def evaluate(index: int, settings: Settings, limits: tuple[float, ...]) -> Trial:
             asked = replace(request, settings=settings, epochs=given.trial_epochs, limits=limits)
             key = digest(request.key, settings, given.trial_epochs, limits)
+            keys.append(key)
             trial = cached_value(
                 "trials", key, Trial, lambda: self._train(stage, index, "trial", asked)
             )
@@ -162,7 +167,11 @@ class Pipeline:
 
         prune_epochs = given.trial_epochs if plan.conditions.budget.prunes else 0
         space, batch = plan.space(stage, self.number), plan.conditions.options.trial_batch
-        return search(space, given.trials, plan.split.seed, evaluate, batch, prune_epochs)
+        trials = search(space, given.trials, plan.split.seed, evaluate, batch, prune_epochs)
+        if not any(trial.losses for trial in trials):  # A failure is tried again, not replayed.
+            for key in keys:
+                forget("trials", key)
+        return trials
 
     def _fit(
         self,
@@ -243,7 +252,8 @@ class Pipeline:
 
         on_images(0)
         outcome = self._call(f"fitting.{task}", asked, *more, on_images=on_images)
-        self.progress.advance(job, 0 if stage.in_epochs else whole, activity)
+        epochs_run = len(outcome.losses) if stage.in_epochs else asked.epochs
+        self.progress.reach(job, whole * (1 - epochs_run / asked.epochs), activity)
         if stage.in_epochs:
             loss = f"validation loss {min(outcome.losses):.3f}" if outcome.losses else "diverged"
             stopped = ", stopped early" * (getattr(outcome, "status", "") == "pruned")

@@ -43,7 +43,9 @@ def split_for(data: Labelled, options: DataOptions, seed: int, spec: MethodSpec 
     return paper_split(data, spec.paper, variants, options.protocol == "paper-grouped", seed)
 
 
-def describe_all(plugins: Sequence[Plugin]) -> dict[str, MethodSpec | MethodError]:
+def describe_all(
+    plugins: Sequence[Plugin], timeout: float | None = None
+) -> dict[str, MethodSpec | MethodError]:
     """Each plugin file is imported in a process of its own, several at once."""
     specs: dict[str, MethodSpec | MethodError] = {}
 
@@ -51,7 +53,7 @@ def describe_all(plugins: Sequence[Plugin]) -> dict[str, MethodSpec | MethodErro
         with closing(LocalPool(["cpu"])) as pool:
             for plugin in (plugin for plugin in plugins if plugin.path == path):
                 try:
-                    specs[plugin.name] = describe(plugin, pool)
+                    specs[plugin.name] = describe(plugin, pool, timeout)
                 except MethodError as error:
                     specs[plugin.name] = error
 
@@ -85,7 +87,7 @@ def make_plans(
         seed: [external_set(other, split) for other in others] for seed, split in shared.items()
     }
 
-    specs = describe_all(plugins)
+    specs = describe_all(plugins, options.timeout)
     described = [spec for spec in specs.values() if isinstance(spec, MethodSpec)]
     if len(described) == len(specs):
         require_known(described, options.settings)

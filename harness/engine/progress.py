@@ -40,6 +40,10 @@ class Progress:
             self._done += work
         self.show_activity(activity)
 
+    def reach(self, job: Hashable, left: float, activity: str) -> None:
+        """For jobs that do not report as they go."""
+        self.advance(job, max(self._left.get(job, 0) - left, 0), activity)
+
     def drop(self, job: Hashable) -> None:
         """What is left of a job will take no time: it was cached, pruned or has failed."""
         with self._lock:

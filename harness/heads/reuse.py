@@ -29,7 +29,10 @@ def reused(name: object, compute: Callable[..., T], *arrays: Array) -> T:
     memo = _memo.get()
     if memo is None:
         return compute(*arrays)
-    key = (name, *((a.shape, hashlib.sha256(np.ascontiguousarray(a).data).digest()) for a in arrays))
+    key = (
+        name,
+        *((a.shape, hashlib.sha256(np.ascontiguousarray(a).data).digest()) for a in arrays),
+    )
     if key not in memo:
         while sum(getattr(value, "nbytes", 0) for value in memo.values()) > MAX_BYTES:
             del memo[next(iter(memo))]

@@ -31,7 +31,7 @@ class Estimator(Stage):
     """Fits a scikit-learn classifier on features, or on flattened pixels from 0 to 1."""
 
     calibrate = True
-    """Whether its scores are turned into probabilities by a temperature fitted on validation data."""
+    """Whether its scores become probabilities by a temperature fitted on validation data."""
     trusted: tuple[str, ...] = ()
     """Further types that skops may load; those that the plugin defines are trusted already."""
 

@@ -29,7 +29,7 @@ class Model(ABC):
         return self.predict(inputs)
 
     def heat_maps(self, images: Array, targets: Array, kind: str) -> Array | None:
-        """Coarse `cam` or `gradcam` maps (n, height, width) of the target classes, if it has them."""
+        """Coarse `cam` or `gradcam` maps (n, height, width) of the targets, if it has them."""
         return None
 
     def layers(self, images: Array) -> dict[str, Array]:

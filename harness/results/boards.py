@@ -66,7 +66,7 @@ class Results:
 
 
 def read_results(out: Path) -> Results:
-    """The results in `out`, with those that ship in the package wherever `out` has none of its own."""
+    """The results in `out`, and those shipped in the package that `out` has not replaced."""
     stored, damaged = store.load_all(out / "results")
     if published_dir().resolve() != (out / "results").resolve():
         own = {(store.table_key(each.result.table), each.result.label) for each in stored}

@@ -49,9 +49,8 @@ def find_row(results: Results, method: str, which: Which) -> Row:
         wanted = " ".join(
             f"--{name} {value}" for name, value in asdict(which).items() if value is not None
         )
-        raise InputError(
-            f"No result of '{method}' in {results.out / 'results'}{f' matches {wanted}' * bool(wanted)}. `harness run` makes one."
-        )
+        where = f"{results.out / 'results'}{f' matches {wanted}' if wanted else ''}"
+        raise InputError(f"No result of '{method}' in {where}. `harness run` makes one.")
     datasets = {
         r.result.table.data.name for r in rows if r.stored.published == rows[0].stored.published
     }

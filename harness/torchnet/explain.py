@@ -30,7 +30,7 @@ def grad_cam(network: nn.Module, inputs: Tensor, targets: Array) -> Array | None
 
 @torch.no_grad()
 def class_activation(network: nn.Module, inputs: Tensor, targets: Array) -> Array | None:
-    """The head's answer at each place of the last map; None unless their mean is its real answer."""
+    """The head's answer at each place of the last map; None unless they average to its own."""
     if (name := map_layer(network, inputs, 2)) is None:
         return None
     shapes = []

@@ -86,7 +86,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 
 def mean(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """torch's gradient of a spatial mean is not channels-last, and is slow to add to one that is."""
+    """torch's gradient of a spatial mean is not channels-last, so adding it is slow."""
     if (args, kwargs) == (((2, 3),), {"keepdim": True}) and input.is_cpu and input.requires_grad:
         return _SpatialMean.apply(input)
     return Tensor.mean(input, *args, **kwargs)
@@ -156,7 +156,7 @@ def _weight_gradient(
 
 
 class _NarrowBatchNorm(torch.autograd.Function):
-    """Batch norm for channels that do not fill a vector: neighbouring pixels are laid beside them."""
+    """Batch norm for channels that do not fill a vector, with neighbouring pixels beside them."""
 
     @staticmethod
     def forward(

@@ -18,7 +18,10 @@ def describe_report(report: DataReport) -> Iterator[str]:
         for name, count in report.classes.items()
     ]
     images = counted(sum(count.images for count in report.classes.values()), "image")
-    intro = f"Fingerprint {report.fingerprint[:12]}. The largest group has {counted(report.largest_group, 'image')}."
+    intro = (
+        f"Fingerprint {report.fingerprint[:12]}. The largest group has "
+        f"{counted(report.largest_group, 'image')}."
+    )
     headers = ["Class", "Images", "Patients", "Groups"]
     yield Grid(f"{report.name}: {images}", headers, rows, intro, report.notes).as_text()
 
@@ -31,7 +34,8 @@ def describe_report(report: DataReport) -> Iterator[str]:
     if overlap := report.official_overlap:
         yield (
             f"Overlap in the official split: of {counted(overlap.test_images, 'test image')}, "
-            f"{overlap.copies:,} have a copy in training, and {overlap.patients:,} more have their patient there."
+            f"{overlap.copies:,} have a copy in training, "
+            f"and {overlap.patients:,} more have their patient there."
         )
     if report.shortcuts:
         rows = [
@@ -42,7 +46,10 @@ def describe_report(report: DataReport) -> Iterator[str]:
             for s in report.shortcuts
             if s.warning
         ]
-        intro = f"In percent, over {FOLDS} folds by group. Chance is {percent(1 / len(report.classes))}."
+        intro = (
+            f"In percent, over {FOLDS} folds by group. "
+            f"Chance is {percent(1 / len(report.classes))}."
+        )
         headers = ["Clue", "Balanced accuracy", "Accuracy"]
         yield Grid(
             "How well one clue alone tells the class", headers, rows, intro, warnings

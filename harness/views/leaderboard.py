@@ -11,7 +11,7 @@ from harness.reported import Claim
 from harness.results.boards import Board, Results
 from harness.results.records import Table
 from harness.results.rows import Row
-from harness.views.text import NONE, Grid, byte_size, duration, markdown, percent, with_interval
+from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent
 
 LEGEND = (
     "Scores are percentages on test images, with 95% intervals that count patients, not images. "
@@ -89,7 +89,8 @@ def board_grid(board: Board) -> Grid:
         rows, left = [_papers_cells(row, board) for row in board.scored], [0, 4]
         notes.append(
             "Each row has its paper's own split, so none is ranked. Mean class accuracy takes each "
-            "class against the rest. Leaks count test images with a copy, or else the patient, in training."
+            "class against the rest. Leaks count test images with a copy, or else the patient, "
+            "in training."
         )
     for row in board.failed:
         cells = [NONE] * len(headers)
@@ -189,9 +190,9 @@ def _ranked_cells(row: Row, board: Board) -> list[str]:
     return [
         f"{'≈ ' * (row.level_with_leader and row.rank != 1)}{row.rank}",
         _name(row, board),
-        with_interval(overall["balanced_accuracy"], overall.intervals["balanced_accuracy"]),
+        measured(overall, "balanced_accuracy"),
         percent(overall["accuracy"]),
-        with_interval(covid["recall"], covid.intervals["recall"]) if covid else NONE,
+        measured(covid, "recall") if covid else NONE,
         percent(overall["f1"]),
         duration(cost.fit_seconds),
         duration(cost.latency_seconds),
@@ -204,7 +205,7 @@ def _papers_cells(row: Row, board: Board) -> list[str]:
     covid = row.covid_leaks()
     return [
         _name(row, board),
-        with_interval(overall["accuracy"], overall.intervals["accuracy"]),
+        measured(overall, "accuracy"),
         percent(overall["balanced_accuracy"]),
         percent(overall["mean_class_accuracy"]),
         _HEADLINES[row.result.headline].format(repeats) if repeats > 1 else "one",
@@ -218,7 +219,7 @@ def _external_cells(row: Row) -> list[str]:
         return [NONE, NONE]
     overall, classes = scores.overall, scores.per_class.items()
     return [
-        with_interval(overall["balanced_accuracy"], overall.intervals["balanced_accuracy"]),
+        measured(overall, "balanced_accuracy"),
         ", ".join(f"{name} {percent(each['recall'])}" for name, each in classes if each.support),
     ]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from harness.errors import counted
-from harness.scoring.scores import Metrics, Scores
-from harness.views.text import NONE, Grid, percent, with_interval
+from harness.scoring.scores import Scores
+from harness.views.text import Grid, measured
 
 _NAMES = {
     "balanced_accuracy": "Balanced accuracy",
@@ -24,7 +24,7 @@ def describe_scores(name: str, scores: Scores) -> Iterator[str]:
     columns = [scores.overall, *present.values()]
     rows = [["Images", *(f"{each.support:,}" for each in columns)]]
     rows += [
-        [words, *(_cell(each, metric) for each in columns)]
+        [words, *(measured(each, metric) for each in columns)]
         for metric, words in _NAMES.items()
         if metric in scores.overall.values
     ]
@@ -39,9 +39,3 @@ def describe_scores(name: str, scores: Scores) -> Iterator[str]:
         [label, *map(str, row)] for label, row in zip(scores.classes, scores.confusion, strict=True)
     ]
     yield Grid("Confusion matrix", ["True \\ predicted", *scores.classes], matrix).as_text()
-
-
-def _cell(metrics: Metrics, name: str) -> str:
-    if name in metrics.intervals:
-        return with_interval(metrics[name], metrics.intervals[name])
-    return percent(metrics[name]) if name in metrics.values else NONE

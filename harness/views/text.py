@@ -3,10 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
 from harness.tables import write_table
+
+if TYPE_CHECKING:
+    from harness.scoring.scores import Metrics
 
 NONE = "\N{EN DASH}"
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -83,8 +87,12 @@ def percent(value: float | None) -> str:
     return NONE if value is None else f"{100 * value:.1f}"
 
 
-def with_interval(value: float, interval: Sequence[float]) -> str:
-    return f"{percent(value)} ({percent(interval[0])}{NONE}{percent(interval[1])})"
+def measured(metrics: "Metrics", name: str) -> str:
+    """One metric, with its interval if it has one."""
+    if name in metrics.intervals:
+        low, high = map(percent, metrics.intervals[name])
+        return f"{percent(metrics[name])} ({low}{NONE}{high})"
+    return percent(metrics.values.get(name))
 
 
 def points(value: float, interval: Sequence[float]) -> str:
@@ -100,6 +108,8 @@ def duration(seconds: float) -> str:
     for unit, size in (("h", 3600), ("min", 60)):
         if seconds >= 1.5 * size:
             return f"{seconds / size:.1f} {unit}"
+    if seconds < 0.00005:
+        return "<0.1 ms"
     value, unit = (seconds, "s") if seconds >= 0.9995 else (1000 * seconds, "ms")
     return f"{value:.0f} {unit}" if value >= 9.95 else f"{value:.1f} {unit}"
 

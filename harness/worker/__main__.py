@@ -1,4 +1,4 @@
-"""A worker: it takes calls on standard input and answers on standard output, until the input ends."""
+"""A worker: it answers the calls on its standard input, until that ends."""
 
 import os
 import pickle

@@ -87,7 +87,7 @@ def feature_maps(plugin: Plugin, saved: SavedModel, images: Array) -> dict[str, 
 
 
 def clusters(plugin: Plugin, saved: SavedModel, images: Array) -> tuple[Array, Array]:
-    """A 2-D spectral embedding and a cluster for each image, from the layers' joint affinity graph."""
+    """Each image's 2-D spectral embedding and cluster, from several layers' affinity graph."""
     from sklearn.cluster import KMeans
     from sklearn.manifold import spectral_embedding
     from sklearn.neighbors import kneighbors_graph

@@ -1,17 +1,17 @@
 """Sharing the time among all readings of a table, until one fits or none is left."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, product
 
 import numpy as np
 
-from harness.audit.boxes import whole_box
-from harness.audit.proof import LINEAR, prove
-from harness.audit.readings import Options, Reading, Spans, families, oddness
-from harness.audit.relations import is_ruled_out
-from harness.audit.witness import Shape, hunt
+from harness.auditor.boxes import whole_box
+from harness.auditor.proof import LINEAR, prove
+from harness.auditor.readings import Options, Reading, Spans, families, oddness
+from harness.auditor.relations import is_ruled_out
+from harness.auditor.witness import Shape, hunt
 from harness.reported import Claim
 from harness.scoring.predictions import Array
 
@@ -28,14 +28,13 @@ class TimeUpError(Exception):
     pass
 
 
-Attempt = Generator[Found | None, None, bool]
-"""Yields after each step, and returns whether its reading is ruled out."""
+Attempt = Iterator[Found | None]
+"""Yields after each step, and ends when its reading is ruled out."""
 
 
 def find(claim: Claim, choices: Sequence[Spans], deadline: float) -> Found | None:
     """Matrices that fit, or None if there are none. `TimeUpError` if that is not settled."""
     waiting = sorted(_attempts(claim, choices, deadline), key=lambda pair: pair[0])
-    certain = True
     for turn in count():
         if not waiting:
             break
@@ -46,16 +45,13 @@ def find(claim: Claim, choices: Sequence[Spans], deadline: float) -> Found | Non
                     _check(deadline)
                     if found := next(entry[1]):
                         return found
-            except StopIteration as stop:
-                certain &= stop.value
+            except StopIteration:
                 waiting.remove(entry)
-    if not certain:
-        raise TimeUpError
     return None
 
 
 def rules_out(claim: Claim, choices: Sequence[Spans], deadline: float) -> bool:
-    """Whether it is proved in time that nothing fits. For a mean of runs, only linear metrics count."""
+    """Whether it is proved in time that nothing fits. Of a mean, only linear metrics count."""
     if claim.sizes is None:
         return False
     sizes = np.array(claim.sizes) * claim.runs
@@ -66,14 +62,9 @@ def rules_out(claim: Claim, choices: Sequence[Spans], deadline: float) -> bool:
             for reading in _live_readings(options, sizes):
                 if time.monotonic() > deadline or not reading:
                     return False
-                attempt = _exact(reading, sizes, pooled=False, search_too=False)
-                try:
-                    while next(attempt) is None and time.monotonic() < deadline:
-                        pass
-                except StopIteration as stop:
-                    if stop.value:
-                        continue
-                return False
+                for found in _exact(reading, sizes, pooled=False, search_too=False):
+                    if found or time.monotonic() > deadline:
+                        return False
     return True
 
 
@@ -118,24 +109,18 @@ def _live_readings(options: Options, sizes: Array) -> Iterator[Reading]:
 def _exact(reading: Reading, sizes: Array, pooled: bool, search_too: bool = True) -> Attempt:
     box = whole_box(reading, sizes)
     if box is None:
-        return True
-    proof, search = prove(reading, box), hunt(reading, Shape(sizes.tolist(), None, 1))
-    for step in count():
-        try:
-            matrix = next(proof)
-        except StopIteration as stop:
-            return stop.value
+        return
+    search = hunt(reading, Shape(sizes.tolist(), None, 1))
+    for step, matrix in enumerate(prove(reading, box)):
         matrices = None if matrix is None else matrix[None]
-        if matrices is None and search_too and step % 3 == 1:
+        if matrices is None and search_too and step % 3 == 0:
             matrices = next(search)
         yield None if matrices is None else Found(reading, matrices, pooled)
-    return False
 
 
 def _searched(reading: Reading, shape: Shape) -> Attempt:
     for matrices in hunt(reading, shape):
         yield None if matrices is None else Found(reading, matrices)
-    return False
 
 
 def _check(deadline: float) -> None:

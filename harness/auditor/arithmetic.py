@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from harness.audit import solver
-from harness.audit.readings import Spans, describe, span, unit_choices
-from harness.audit.relations import Conflict, conflicts
+from harness.auditor import solver
+from harness.auditor.readings import Spans, describe, span, unit_choices
+from harness.auditor.relations import Conflict, conflicts
 from harness.errors import counted
 from harness.reported import OVERALL, Claim, Figure
 from harness.scoring.intervals import recall_bounds
@@ -75,7 +75,10 @@ def judge(claim: Claim, seconds: float = SECONDS) -> Verdict:
     else:
         if claim.sizes and claim.runs == 1:
             return _impossible(blank, [_smallest_conflict(lenient, loose), *broken[0]])
-    reason = f"No conflict was proved, and no matrix was found, within {seconds:g} s. This says nothing against the figures."
+    reason = (
+        f"No conflict was proved, and no matrix was found, within {seconds:g} s. "
+        "This says nothing against the figures."
+    )
     return msgspec.structs.replace(blank, reason=reason)
 
 
@@ -104,12 +107,12 @@ def _possible(blank: Verdict, claim: Claim, found: solver.Found, dropped: Sequen
     words += [f"overall {', '.join(dropped)} as the mean of the printed class figures"] * bool(
         dropped
     )
-    reading = "; ".join(filter(None, words))
+    reading = "; ".join(filter(None, [*words, "figures as rounded or truncated"]))
     of_runs = f"{claim.runs} runs {'pooled' if found.pooled else 'summed'}, " * (claim.runs > 1)
     sizes = " with example class sizes" * (claim.sizes is None)
     reason = (
-        f"The matrix {matrix.tolist()}{sizes} fits ({of_runs}{matrix.trace():,} of {matrix.sum():,} right)"
-        f"{f', reading {reading}' * bool(reading)}. Consistent is not validated."
+        f"The matrix {matrix.tolist()}{sizes} fits ({of_runs}{matrix.trace():,} of "
+        f"{matrix.sum():,} right), reading {reading}. Consistent is not validated."
     )
     return msgspec.structs.replace(
         blank,
@@ -176,7 +179,7 @@ def _accuracy_interval(claim: Claim) -> list[float] | None:
     accuracy = claim.figure(OVERALL, "accuracy")
     if accuracy is None or not claim.images:
         return None
-    right = float(accuracy.value) / (100 if accuracy.is_percent else 1) * claim.images
+    right = accuracy.fraction * claim.images
     as_one_class = np.array([[right, claim.images - right], [0, 1]])
     return recall_bounds(as_one_class, np.ones(2))[0].round(4).tolist()
 

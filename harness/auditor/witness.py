@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.optimize import least_squares
 
-from harness.audit.readings import Reading, evaluate, fits
+from harness.auditor.readings import Reading, evaluate, fits
 from harness.scoring.predictions import Array
 
 FREE_TOTAL = 200_000

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from harness.audit.arithmetic import Verdict
-from harness.audit.data_facts import DataFacts
-from harness.audit.runs import Step
+from harness.auditor.arithmetic import Verdict
+from harness.auditor.data_facts import DataFacts
+from harness.auditor.step import Step
 from harness.errors import counted
 from harness.reported import Claim
 from harness.views.text import NONE, percent
@@ -27,12 +27,14 @@ def arithmetic_step(
                 claim.inferred and verdict.verdict != "impossible"
             )
             step.findings.append(
-                f"{claim.model}{source}: {verdict.verdict}. {verdict.reason}{inferred}{_interval(claim, verdict)}"
+                f"{claim.model}{source}: {verdict.verdict}. "
+                f"{verdict.reason}{inferred}{_interval(claim, verdict)}"
             )
     if len(shown) < len(claims):
         tally = Counter(verdict.verdict for verdict in verdicts)
         step.findings.append(
-            f"Of all {len(claims)} rows, {', '.join(f'{n} are {v}' for v, n in tally.most_common())}. --json lists each."
+            f"Of all {len(claims)} rows, "
+            f"{', '.join(f'{n} are {v}' for v, n in tally.most_common())}. --json lists each."
         )
         rows = defaultdict(set)
         for verdict in verdicts:
@@ -58,14 +60,16 @@ def arithmetic_step(
 def add_data_facts(step: Step, claims: Sequence[Claim], facts: DataFacts) -> None:
     if excesses := list(dict.fromkeys(each for claim in claims for each in facts.excesses(claim))):
         step.findings.append(
-            f"More test images than originals: {'; '.join(excesses)}. Some must be augmented copies, or come from elsewhere."
+            f"More test images than originals: {'; '.join(excesses)}. "
+            "Some must be augmented copies, or come from elsewhere."
         )
         step.questions.append(
             "Were images augmented before the split, so that copies of one lie on both sides?"
         )
     if not facts.has_patient_ids:
         step.findings.append(
-            f"{facts.name} has no patient ids, in whole or in part, so one patient may be on both sides of a split."
+            f"{facts.name} has no patient ids, in whole or in part, "
+            "so one patient may be on both sides of a split."
         )
     step.questions.append("How were the images of one patient kept on one side of the split?")
     if facts.confounds:
@@ -77,4 +81,7 @@ def _interval(claim: Claim, verdict: Verdict) -> str:
     if not verdict.accuracy_interval:
         return ""
     low, high = map(percent, verdict.accuracy_interval)
-    return f" On {claim.images:,} independent images, {claim.accuracy_text} has a 95% interval of {low}{NONE}{high}%."
+    return (
+        f" On {claim.images:,} independent images, "
+        f"{claim.accuracy_text} has a 95% interval of {low}{NONE}{high}%."
+    )

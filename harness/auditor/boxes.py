@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from harness.audit.readings import EPSILON, Span, Target, class_weights, harmonic
+from harness.auditor.readings import EPSILON, Span, Target, class_weights, harmonic
 from harness.scoring import metrics
 from harness.scoring.predictions import Array
 
@@ -137,7 +137,7 @@ def narrowed(targets: Sequence[Target], sizes: Array, first: Array, last: Array)
 
 
 def separable(targets: Sequence[Target], box: Box) -> list[Target]:
-    """The targets that are weighted means over classes, and what a harmonic mean implies for those."""
+    """The targets that are weighted means over classes, and those that a harmonic mean implies."""
     implied = []
     for target in targets:
         average, _, harmonic_mean = str(target.scope).partition("-")

@@ -1,43 +1,54 @@
 """The exact answer for one test set: a matrix, or proof that there is none.
 
 The unknowns are each class's hits and false alarms. Linear metrics go to scipy's milp as they are,
-and the others as planes with bounded error. A box whose solution misses is halved, until the
-planes are exact. Constraints are only ever too loose, so "no solution" is a proof.
+and the others as planes with bounded error. A box whose solution misses is halved, until its
+points can all be tried. Constraints are only ever too loose, so "no solution" is a proof.
 """
 
-from collections.abc import Generator
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from harness.audit.boxes import Box, narrowed, separable
-from harness.audit.readings import Reading, Span, Target, class_weights, fits
+from harness.auditor.boxes import Box, narrowed, separable
+from harness.auditor.enumeration import candidates
+from harness.auditor.readings import Reading, Span, Target, class_weights, fits
 from harness.scoring.predictions import Array
 
 LINEAR = ("recall", "specificity", "accuracy")
 _SLACK = 1e-4
 """In images: far above the solver's own tolerance, so that it never rejects a true solution."""
 _INFEASIBLE = 2
+_ENUMERATE_EVERY = 4
 
 Row = tuple[Array, float, float]
 """Slopes (classes, 2), and bounds on their product with the unknowns."""
 
 
-def prove(reading: Reading, start: Box) -> Generator[Array | None, None, bool]:
-    """Yields after each box: a matrix that fits, or None. Returns whether none exists for certain."""
-    pending, certain = [(start.first, start.last)], True
-    while pending:
+def prove(reading: Reading, start: Box) -> Iterator[Array | None]:
+    """Yields None after each step, and any matrix that fits; if it never does, none exists."""
+    pending = [(start.first, start.last)]
+    for step in count():
+        if not pending:
+            break
         box = narrowed(reading, start.sizes, *pending.pop())
         possible, point = _solve(reading, box) if box else (False, None)
-        if box and point is not None and fits(reading, (matrix := _matrix(box.sizes, point))[None]):
-            yield matrix
         if box and possible:
-            if (box.first < box.last).any():
+            if point is not None and fits(reading, (matrix := _matrix(box.sizes, point))[None]):
+                yield matrix
+            is_point = (box.first == box.last).all()
+            if is_point or step % _ENUMERATE_EVERY == 0:
+                yield None  # The search may be quicker, so it gets its turn first.
+                points = candidates(reading, box)
+                for each in [] if points is None else points:
+                    matrix = _matrix(box.sizes, each)
+                    if fits(reading, matrix[None]):
+                        yield matrix
+                possible = points is None
+            if possible:
                 pending += _halves(box, point)
-            elif (box.first.sum(axis=1) == 0).any():
-                certain = False  # A class is never called, and authors treat that 0/0 in many ways.
         yield None
-    return certain
 
 
 def _halves(box: Box, point: Array | None) -> list[tuple[Array, Array]]:
@@ -120,7 +131,7 @@ def _multiclass_row(target: Target, box: Box) -> Row:
     sizes = box.sizes.astype(float)
     total = sizes.sum()
     called = np.stack([box.last.sum(1), box.first.sum(1)]).astype(float)
-    # The calls sum to the total, so their squares are best bounded by their distance from the sizes.
+    # The calls' squares are bounded most tightly by their distance from the sizes.
     apart = np.stack(
         [np.abs(called - sizes).max(0), np.maximum(called[1] - sizes, sizes - called[0]).clip(0)]
     )

@@ -1,10 +1,10 @@
-"""Relations that figures must obey under every reading. They need no search, and explain themselves."""
+"""Relations that figures must obey. They need no search, and explain themselves."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.audit.readings import EPSILON, Span, Spans, harmonic
+from harness.auditor.readings import EPSILON, Span, Spans, harmonic
 from harness.reported import OVERALL, Claim, Figure
 
 F1_ABOVE = "F1 is above the harmonic mean of precision and recall"

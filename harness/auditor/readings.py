@@ -59,7 +59,11 @@ def span(figure: Figure, percent: bool, slack: float = 0) -> Span:
     value, unit = float(figure.value) / scale, 10.0 ** int(figure.value.as_tuple().exponent) / scale
     below = 1 if figure.value.is_signed() or (figure.metric == "mcc" and not value) else 0.5
     above = 0.5 if figure.value < 0 else 1
-    return value - (below + slack) * unit, value + (above + slack) * unit
+    low, high = value - (below + slack) * unit, value + (above + slack) * unit
+    # Both ends count, since floating point can cut 0.29 down to 0.28. But 1 is exact.
+    if abs(high - 1) < EPSILON and figure.metric != "mcc":
+        high -= 100 * EPSILON
+    return low, high
 
 
 def unit_choices(figures: Sequence[Figure], slack: float = 0) -> Iterator[Spans]:
@@ -146,12 +150,13 @@ def class_weights(scope: Scope, sizes: Array) -> Array:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def evaluate(reading: Reading, matrices: Array, undefined_precision: float = 0) -> Array:
-    """Each target's value (..., targets), as a mean over the runs of (..., runs, classes, classes)."""
-    classes, sizes = metrics.per_class(matrices), matrices.sum(-1)
-    classes["precision"] = np.where(
-        matrices.sum(-2) == 0, undefined_precision, classes["precision"]
-    )
+def evaluate(reading: Reading, matrices: Array, undefined: float | None = 0) -> Array:
+    """Each target's value (..., targets), as a mean over runs (..., runs, classes, classes).
+
+    `undefined` is the precision of a class that is never called; None leaves it out of averages.
+    """
+    classes, sizes, called = metrics.per_class(matrices), matrices.sum(-1), matrices.sum(-2) > 0
+    classes["precision"] = np.where(called, classes["precision"], undefined or 0)
 
     def value(scope: Scope, metric: str) -> Array:
         if isinstance(scope, int):
@@ -160,15 +165,18 @@ def evaluate(reading: Reading, matrices: Array, undefined_precision: float = 0) 
             return metrics.overall(matrices, classes)["mcc"]
         if scope.endswith("-harmonic"):
             return harmonic(*(value(scope.partition("-")[0], m) for m in ("precision", "recall")))
-        return (class_weights(scope, sizes) * classes[metric]).sum(-1)
+        weights = class_weights(scope, sizes)
+        if metric == "precision" and undefined is None:
+            weights = weights * called
+        return (weights * classes[metric]).sum(-1) / weights.sum(-1)
 
     return np.stack([value(target.scope, target.metric).mean(-1) for target in reading], axis=-1)
 
 
 def fits(reading: Reading, matrices: Array) -> Array:
-    """Whether every figure is right. The precision of a class that is never called may be 0 or 1."""
+    """Whether every figure is right, under any usual treatment of a precision of 0/0."""
     low, high = np.array([(target.low, target.high) for target in reading]).T
-    values = np.stack([evaluate(reading, matrices, undefined) for undefined in (0, 1)])
+    values = np.stack([evaluate(reading, matrices, undefined) for undefined in (0, 1, None)])
     return ((low - EPSILON <= values) & (values <= high + EPSILON)).all(-1).any(0)
 
 

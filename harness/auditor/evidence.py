@@ -1,0 +1,131 @@
+"""What our own runs say of a method: its procedure, shortcuts and transfer."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from harness.auditor.runs import Runs
+from harness.auditor.step import Step
+from harness.reported import OVERALL
+from harness.results.rows import Row
+from harness.scoring.paired import ALPHA, paired_difference, unpaired_difference
+from harness.scoring.predictions import Predictions
+from harness.scoring.scores import score
+from harness.views.leaderboard import describe_data
+from harness.views.text import measured, p_value, percent, points
+
+
+def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
+    step, claim = Step("Procedure"), runs.claim
+    if data := runs.data:
+        kinds = ["synthetic"] * data.synthetic + ["no pretrained weights"] * (not data.pretrained)
+        notes = [note for note in data.notes if not any(note in said for said in already_said)]
+        opening = f"Our runs are on {', '.join([data.name, *kinds])}; scores are in percent."
+        step.findings.append(" ".join([opening, *notes]))
+    if claim:
+        step.findings.append(f"Reported: accuracy {claim.accuracy_text} on {describe_data(claim)}.")
+    protocols = {"paper": runs.paper, "paper-grouped": runs.grouped, "strict": runs.strict}
+    for protocol, row in protocols.items():
+        if row:
+            step.findings.append(f"{protocol} ({_kind(runs, row)}): {_outcome(row)}")
+        elif claim or protocol == "strict":
+            step.commands.append(runs.command([runs.method], protocol, runs.paper or runs.strict))
+    step.findings += _differences(runs)
+    if runs.paper and any(runs.paper.leak_counts().values()):
+        step.questions.append("What is the accuracy when patients are split before anything else?")
+    return step
+
+
+def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
+    question = "What does a model score that sees only each image's border, or an 8x8 thumbnail?"
+    step, strict = Step("Shortcuts", questions=[question]), runs.strict
+    found = {row.result.label: row for row in runs.beside(strict)} if strict else {}
+    for name in baselines:
+        if strict and (baseline := found.get(name)):
+            margin = paired_difference(strict.predictions, baseline.predictions)
+            assert margin.p_value is not None
+            alone = percent(baseline.scores.overall["balanced_accuracy"])
+            verdict = "told apart" if margin.p_value <= ALPHA else "not told apart"
+            step.findings.append(
+                f"{name} alone has a balanced accuracy of {alone}. The margin over it is "
+                f"{points(margin.value, margin.interval)}, {p_value(margin.p_value)}: {verdict}."
+            )
+    if lacking := [name for name in baselines if name not in found]:
+        step.commands.append(runs.command([runs.method] * (not strict) + lacking, "strict", strict))
+    return step
+
+
+def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
+    step = Step("Transfer", questions=["How does the model do on images from other hospitals?"])
+    row = next((row for row in (runs.strict, *runs.rows) if row and row.external), None)
+    if row is None or (pooled := row.pooled_external) is None:
+        command = runs.command([runs.method], "strict", runs.strict)
+        step.commands.append(f"{command} --external {','.join(suggested) or 'YOUR_OTHER_SET'}")
+        return step
+    for record in row.result.external:
+        step.findings.append(
+            f"Recall on {record.name}, after dropping {record.duplicates_dropped:,} duplicates: "
+            f"{'; '.join(_recalls(row.external[record.name]))}."
+        )
+    classes = sum(bool(each.support) for each in pooled.per_class.values())
+    step.findings.append(
+        f"Mean recall over their classes: {measured(pooled.overall, 'balanced_accuracy')}; "
+        f"always giving one of those answers scores {percent(1 / classes)}."
+    )
+    return step
+
+
+def _kind(runs: Runs, row: Row) -> str:
+    departures = runs.departures(row)
+    kind = f"adapted: {', '.join(departures)}" if departures else "re-run"
+    kind = kind if runs.claim else f"{row.result.table.budget.name} budget"
+    return "; ".join(filter(None, [kind, row.result.variant]))
+
+
+def _outcome(row: Row) -> str:
+    overall, leaks, covid = row.scores.overall, row.leak_counts(), row.covid_leaks()
+    balanced = percent(overall["balanced_accuracy"])
+    scores = f"accuracy {measured(overall, 'accuracy')}, balanced {balanced}."
+    if not any(leaks.values()):
+        return f"{scores} None of {overall.support:,} test images leaked."
+    of_covid = f"; for COVID-19, {covid[0]:,} of {covid[1]:,}" if covid else ""
+    return (
+        f"{scores} Of {overall.support:,} test images, {leaks['copy']:,} had a copy in training "
+        f"and {leaks['patient']:,} more their patient{of_covid}."
+    )
+
+
+def _differences(runs: Runs) -> Iterator[str]:
+    figure = runs.claim.figure(OVERALL, "accuracy") if runs.claim else None
+    if figure and runs.paper:
+        ours = runs.paper.scores.overall
+        bounds = [figure.fraction - bound for bound in reversed(ours.intervals["accuracy"])]
+        caveat = " The run is adapted, so a shortfall is no evidence against the paper."
+        gap = points(figure.fraction - ours["accuracy"], bounds)
+        yield f"Reported less paper: {gap}.{caveat if runs.departures(runs.paper) else ''}"
+    for words, first, second, metric in (
+        (
+            "Paper less paper-grouped, which is what the leak adds",
+            runs.paper,
+            runs.grouped,
+            "accuracy",
+        ),
+        ("Paper-grouped less strict, balanced", runs.grouped, runs.strict, "balanced_accuracy"),
+    ):
+        if first and second:
+            found = unpaired_difference(first.predictions, second.predictions, metric)
+            unequal = first.result.table.budget != second.result.table.budget
+            yield (
+                f"{words}: {points(found.value, found.interval)}{', at unequal budgets' * unequal}."
+            )
+
+
+def _recalls(predictions: Predictions) -> Iterator[str]:
+    """For each class, and each source within it."""
+    pairs = zip(predictions.labels.tolist(), predictions.sources.tolist(), strict=True)
+    for label, source in sorted(set(pairs)):
+        part = predictions.where((predictions.labels == label) & (predictions.sources == source))
+        name, commonest = part.classes[label], np.bincount(part.predicted).argmax()
+        recall = measured(score(part).per_class[name], "recall")
+        called = f", mostly called {part.classes[commonest]}" if commonest != label else ""
+        yield f"{recall} of {len(part):,} {f'{name} {source}'.strip()}{called}"
