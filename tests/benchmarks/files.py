@@ -1,0 +1,97 @@
+"""Decoding, duplicates and whole commands."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from PIL import Image
+
+import harness
+from harness.data.images import SUFFIXES, decode
+from harness.data.threads import map_in_threads
+from harness.machine import cpu_count
+from harness.results import store
+
+
+def decoding(ours, folder, size=224):
+    paths = [path for path in sorted(Path(folder).iterdir()) if path.suffix.lower() in SUFFIXES]
+
+    def plain(path):
+        return np.asarray(
+            Image.open(path).convert("L").resize((size, size), Image.Resampling.BILINEAR)
+        )
+
+    def run():
+        if ours:
+            return len(list(map_in_threads(lambda path: decode(path.read_bytes(), size), paths)))
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            return len(list(pool.map(plain, paths)))
+
+    return run
+
+
+def duplicates(ours, folders):
+    """Every pair within and between the folders, from nothing."""
+    from cleanvision import Imagelab
+
+    paths = [
+        str(p)
+        for folder in folders
+        for p in Path(folder).rglob("*")
+        if p.suffix.lower() in SUFFIXES
+    ]
+
+    def run():
+        if not ours:
+            lab = Imagelab(filepaths=paths, verbose=False)
+            lab.find_issues({"near_duplicates": {}, "exact_duplicates": {}}, verbose=False)
+            return int(lab.issues.filter(like="is_").any(axis=1).sum())
+        os.environ["HARNESS_CACHE"] = tempfile.mkdtemp(dir=".")
+        pairs = [(first, second) for i, first in enumerate(folders) for second in folders[i:]]
+        found = ((a, b, harness.duplicates(a, None if a == b else b)) for a, b in pairs)
+        return len(
+            {
+                item
+                for a, b, rows in found
+                for row in rows
+                for item in ((a, row["a"]), (b, row["b"]))
+            }
+        )
+
+    return run
+
+
+def command(line, warm=True):
+    words = [sys.executable, *shlex.split(line)]
+
+    def run():
+        subprocess.run(words, check=True, capture_output=True)
+
+    if warm:
+        run()
+    return run
+
+
+def many_results(count, tables):
+    """`harness leaderboard` over copies of one real result, each with predictions of its own."""
+    harness.run("thumbnail", "covidx", budget="smoke", out="one")
+    (stored,), rng = store.load_all(Path("one/results"))[0], np.random.default_rng(0)
+    for index in range(count):
+        predictions = stored.read(store.TEST)
+        predictions.probabilities[:] = (
+            rng.dirichlet(np.ones(3), len(predictions)) * 0.45 + predictions.probabilities * 0.55
+        ).round(6)
+        predictions.predicted[:] = predictions.probabilities.argmax(1)
+        result = replace(
+            stored.result,
+            method=f"method-{index}",
+            table=replace(stored.result.table, seed=index % tables),
+        )
+        store.save(Path(), result, {store.TEST: predictions.to_csv().encode()})
+    return command("-m harness leaderboard")

@@ -1,0 +1,236 @@
+"""Us beside each peer. Ratios are printed at the end; no time is asserted."""
+
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import harness
+from harness.machine import find_devices, has_bfloat16
+from tests.benchmarks.conftest import FACTS, MEASURED
+from tests.benchmarks.networks import NETWORKS
+
+DEVICE = find_devices("auto")[0].partition(":")[0]
+PRECISIONS = ["float32", *["bfloat16"] * has_bfloat16(DEVICE)]
+EPOCH_IMAGES = {"CovidNet": 128, "EfficientNet-B0": 96, "MobileNetV2": 96, "SQNet": 288}
+OF_SMALLEST = ("SQNet", "Bayesian CNN")
+SIDES = {"ours": True, "peer": False}
+RESULTS = defaultdict(dict)
+
+
+@pytest.fixture(scope="session")
+def class_folders(real_data, tmp_path_factory):
+    """Makes a folder of covidx images, as even as they allow, with a small official test part."""
+    dataset, by_class = harness.get_data("covidx"), defaultdict(list)
+    for sample in dataset.samples:
+        by_class[sample.label.replace("bacterial", "viral")].append(sample.path)
+    turns = sorted(
+        (turn, label, path) for label, paths in by_class.items() for turn, path in enumerate(paths)
+    )
+
+    def make(count):
+        folder = tmp_path_factory.mktemp("images")
+        for number, (_, label, path) in enumerate(turns[: count + 3]):
+            target = folder / ("test" if number < 3 else "train") / label / f"{number}.jpg"
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(dataset.root / path, target)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def where(network, class_folders, smallest):
+    if smallest and network not in OF_SMALLEST:
+        pytest.skip("the smallest size takes one network of each library")
+    count = 36 if smallest else EPOCH_IMAGES.get(network, 256) * (16 if DEVICE == "cuda" else 1)
+    folder = str(class_folders(count) / "train")
+    RESULTS["images"][network] = count
+    return {
+        "network": network,
+        "folder": folder,
+        "device": DEVICE,
+        "size": 32 if smallest else None,
+    }
+
+
+def backend(is_ours):
+    return {"KERAS_BACKEND": "torch" if is_ours else "tensorflow"}
+
+
+@pytest.mark.parametrize("side", [*PRECISIONS, "plain", "tuned"])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_training_epoch(measure, where, network, side):
+    if side in PRECISIONS:
+        measure("epoch", network, f"ours, {side}", "networks.our_epoch", precision=side, **where)
+    else:
+        measure(
+            "epoch",
+            network,
+            f"{side} script",
+            "networks.script_epoch",
+            env=backend(False),
+            tuned=side == "tuned",
+            **where,
+        )
+
+
+def test_share_of_the_matrix_peak(measure, class_folders):
+    folder = str(class_folders(6) / "train")
+    operations, peaks = measure(
+        "matrix products", "", "all", "networks.peaks", 1, folder=folder, device=DEVICE
+    )
+    FACTS.append(
+        "Peak: " + ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in peaks.items())
+    )
+    for network, images in RESULTS["images"].items():
+        for name, peak in peaks.items():
+            if seconds := MEASURED.get(("epoch", network), {}).get(f"ours, {name}"):
+                share = operations[network] * images / seconds / peak
+                FACTS.append(
+                    f"{network}, {name}: {images / seconds:.0f} images/s, {share:.0%} of the peak"
+                )
+    assert min(operations.values()) > 1e8
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("batch", [64, 1])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_inference(measure, where, network, batch, side, smallest):
+    if smallest and batch == 1:
+        pytest.skip("the smallest size takes one batch size")
+    ours = SIDES[side]
+    measure(
+        f"inference, batch {batch}",
+        network,
+        side,
+        "networks.inference",
+        env=backend(ours),
+        ours=ours,
+        batch=batch,
+        **where,
+    )
+
+
+@pytest.mark.parametrize("side", ["ours", "with_hyperopt", "with_optuna"])
+@pytest.mark.parametrize("seed", range(3))
+def test_search(measure, class_folders, smallest, seed, side):
+    if smallest and seed:
+        pytest.skip("the smallest size takes one seed")
+    sizes = (
+        {"trials": 2, "epochs": 2, "images": 32, "size": 32}
+        if smallest
+        else {"trials": 30, "epochs": 6, "images": 256, "size": 64}
+    )
+    folder = str(class_folders(60 if smallest else 900))
+    loss = measure(
+        "search", f"seed {seed}", side, f"searches.{side}", 1, folder=folder, seed=seed, **sizes
+    )
+    FACTS.append(f"Search, seed {seed}, {side}: best validation loss {loss:.3f}")
+    assert 0 < loss < 20
+
+
+@pytest.fixture(scope="session")
+def features(tmp_path_factory):
+    return tmp_path_factory.mktemp("features") / "features.npz"
+
+
+def test_feature_extraction(measure, features, smallest):
+    measure(
+        "features for the heads",
+        "",
+        "all",
+        "heads.extract",
+        1,
+        path=str(features),
+        rows=90 if smallest else 4500,
+        size=64,
+    )
+    assert np.load(features)["fused"].shape[1] == 1422
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_fusions_five_svms(measure, features, side):
+    rounds = 3 if SIDES[side] else 1
+    RESULTS["svm"][side] = measure(
+        "five SVM heads", "", side, "heads.five_svms", rounds, ours=SIDES[side], path=str(features)
+    )
+    if len(RESULTS["svm"]) == 2:
+        apart = np.abs(np.subtract(*RESULTS["svm"].values())).max()
+        FACTS.append(f"The SVMs' decision values differ by at most {apart:.2g}")
+        assert apart < 0.01
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("head", ["KNN", "SVM"])
+def test_head_search(measure, features, smallest, head, side):
+    measure(
+        "head search",
+        head,
+        side,
+        "heads.head_search",
+        1,
+        ours=SIDES[side],
+        path=str(features),
+        head=head,
+        trials=3 if smallest else 30,
+    )
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_first_decoding(measure, real_data, side):
+    assert (
+        measure(
+            "decoding",
+            "originals",
+            side,
+            "files.decoding",
+            15,
+            ours=SIDES[side],
+            folder=str(real_data / "originals"),
+        )
+        == 28
+    )
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_duplicates(measure, real_data, smallest, side):
+    folders = [
+        str(real_data / name) for name in (["hannover"] if smallest else ["covidx", "radiography"])
+    ]
+    found = measure("duplicates", "", side, "files.duplicates", ours=SIDES[side], folders=folders)
+    FACTS.append(f"Duplicates, {side}: {found} images have a copy")
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("words", ["--help", "list"])
+def test_start_up(measure, words, side):
+    measure(
+        "start-up",
+        words,
+        side,
+        "files.command",
+        7,
+        line=f"-m harness {words}" if SIDES[side] else "-c 'import torch'",
+    )
+
+
+def test_a_fully_cached_run(measure, smallest):
+    line = (
+        f"-m harness run --method {'majority' if smallest else 'all'} --dataset covidx --budget "
+        "smoke"
+    )
+    measure("cached run", "covidx", "ours", "files.command", line=line)
+
+
+@pytest.mark.parametrize("tables", [1, 20])
+def test_leaderboard(measure, smallest, tables):
+    measure(
+        "leaderboard of 200 runs",
+        f"in {tables} tables",
+        "ours",
+        "files.many_results",
+        count=3 if smallest else 200,
+        tables=tables,
+    )
