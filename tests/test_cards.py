@@ -255,3 +255,14 @@ def test_many_folders_in_a_class_are_patients_and_a_few_are_not(tmp_path):
     assert Counter(s.patient for s in harness.get_data(tmp_path).samples) == {"": 1} | {
         f"p{n}": 2 for n in range(6)
     }
+
+
+@pytest.mark.parametrize("name", ["covidx", "sars-cov-2-ct", "cohen"])
+def test_the_path_of_a_cards_folder_gets_its_card(name, tmp_path):
+    unpack(tmp_path / name, DOWNLOADS[name])
+    assert found(harness.get_data(tmp_path / name)) == found(harness.get_data(name, tmp_path))
+
+
+def test_a_users_folder_that_only_shares_a_cards_name_keeps_all_its_classes(tmp_path):
+    folder = write_classes(tmp_path / "radiography", 1, ["Normal", "effusion"])
+    assert {sample.label for sample in harness.get_data(folder).samples} == {"Normal", "effusion"}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 if TYPE_CHECKING:
     import pydicom
@@ -82,7 +82,7 @@ def _decode_picture(content: bytes, size: int) -> Decoded:
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_to_8_bits(np.asarray(image)))
     elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+        image = _on_black(image)
     return Decoded(_shrink(image, size), width, height, file_format)
 
 
@@ -141,6 +141,11 @@ def _to_8_bits(values: NDArray[Any], fewest_bits: int = 8) -> Pixels:
 def _stretch(values: NDArray[Any], black: float, white: float) -> Pixels:
     scaled = (values.astype(np.float32) - black) * (255 / max(white - black, 1e-9))
     return scaled.round().clip(0, 255).astype(np.uint8)
+
+
+def _on_black(image: Image.Image) -> Image.Image:
+    image = image if "A" in image.getbands() else image.convert("RGBA")
+    return ImageChops.multiply(image.convert("L"), image.getchannel("A"))
 
 
 def _shrink(image: Image.Image, size: int) -> Pixels:

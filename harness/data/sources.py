@@ -5,7 +5,10 @@ from pathlib import Path
 
 from harness import folders
 from harness.cache import cached_folder
-from harness.data.cards import Card, Mixture, Phantoms, Table, card_names, load_card
+from harness.data.cards import Card, Folders, Lists, Mixture, Phantoms, Table, card_names, load_card
+from harness.data.layouts.folders import read_folders
+from harness.data.layouts.labelling import Labeller
+from harness.data.tree import shallowest, walk
 from harness.errors import InputError, unknown
 from harness.files import digest
 from harness.provenance import source_digest
@@ -33,7 +36,7 @@ def find_source(name: str | Path, data_dir: str | Path | None = None) -> Source:
         return _card_source(name, Path(data_dir or folders.data_dir()).expanduser().resolve())
     path = Path(name).expanduser()
     if str(name) and path.is_dir():
-        return Source(path.resolve().name, path.resolve(), Card(title="A folder of images"))
+        return _folder_source(path.resolve())
     if path.is_file():
         root = path.parent.resolve()
         card = Card(title="Images in a manifest", layout=Table(file=path.name))
@@ -41,6 +44,26 @@ def find_source(name: str | Path, data_dir: str | Path | None = None) -> Source:
     if path.suffix or "/" in str(name):
         raise InputError(f"There is no folder or manifest at {path}.")
     raise unknown("data set", str(name), card_names())
+
+
+def _folder_source(root: Path) -> Source:
+    """A folder with a card's name and no other classes is that set, and gets its patient rule."""
+    plain = Card(title="A folder of images")
+    if root.name in card_names() and (card := load_card(root.name)).downloads:
+        if isinstance(card.layout, Folders):
+            labels = {sample.label for sample in read_folders(root, plain).samples}
+            fits = all(Labeller(card.labels).match(label) for label in labels)
+        else:
+            paths, layout = walk(root), card.layout
+            lists = (
+                layout.files.values()
+                if isinstance(layout, Lists)
+                else [getattr(layout, "file", "")]
+            )
+            fits = all(shallowest(paths, name) for name in lists)
+        if fits:
+            return Source(root.name, root, card)
+    return Source(root.name, root, plain)
 
 
 def _card_source(name: str, data_dir: Path) -> Source:
