@@ -29,7 +29,9 @@ _HEADINGS = {
 }
 _OVERALL = re.compile(r"overall|(macro|weighted|micro)?(avg|average)|macro|mean|total|all")
 _BLANK = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "nan"}
-_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))\s*(%?)\s*(?:(?:±|\+/?-)\s*[\d.,]+\s*%?)?")
+_NUMBER = re.compile(
+    r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,2})?)\s*(%?)\s*(?:(?:±|\+/?-)\s*[\d.,]+\s*%?)?"
+)
 
 
 @dataclass(frozen=True)

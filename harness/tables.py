@@ -137,4 +137,6 @@ def _rows(
         row = Row(line, {name: cells[place] for name, (place,) in candidates.items()})
         if any("\n" in cell for cell in row.cells.values()):
             raise InputError(f"{path}, line {line}: a cell spans lines. Is a quote left open?")
+        for name in row.cells.keys() - {"path"}:  # Pasted text brings other kinds of space.
+            row.cells[name] = re.sub(r"\s+", " ", row.cells[name])
         yield row

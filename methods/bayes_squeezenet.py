@@ -21,7 +21,7 @@ class SqueezeNet(TorchNetwork):
     weights = Weights.torchvision("squeezenet1_1")
     batch_size = 32
     optimizer = staticmethod(sgd)
-    paper = Schedule(trials=35, epochs=15)
+    paper = Schedule(trials=35, epochs=10)
     space = {
         "learning_rate": LogUniform(1e-4, 0.1, default=2.9383e-4),
         "momentum": Uniform(0.8, 0.9, default=0.88203),

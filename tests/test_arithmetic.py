@@ -152,6 +152,7 @@ CLEAN = (
 @pytest.mark.parametrize(
     "text",
     [
+        CLEAN.replace("95.50", "9.550E+01"),
         "Table 2\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("1200", '"1,200"').replace("2000", "2000.0").replace(",,", ",-,"),
         CLEAN.replace("recall", "Sensitivity (%)")

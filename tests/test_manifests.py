@@ -103,7 +103,7 @@ def test_repeated_rows_and_unlisted_files_are_reported(load):
 
 CELL = (
     st.text(st.characters(exclude_categories=["Cc", "Cs", "Zl", "Zp"]), min_size=1)
-    .map(str.strip)
+    .map(lambda text: " ".join(text.split()))
     .filter(bool)
 )
 

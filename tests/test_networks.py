@@ -131,7 +131,8 @@ def test_merged_inference_gives_the_plain_networks_outputs(name, index, device, 
     )
     with torch.no_grad():
         expected = plain.eval()(inputs).softmax(1)
-    assert for_inference(model.network, model.to_input(job.val.inputs)) is not None
+    for layer in {"", stage.feature_layer}:
+        assert for_inference(model.network, model.to_input(job.val.inputs), layer) is not None
     np.testing.assert_allclose(model.predict(job.val.inputs), expected, atol=2e-4)
     assert relative_error(torch.tensor(model.features(job.val.inputs)), seen[0]) < 1e-3
 
@@ -327,3 +328,14 @@ def test_a_run_on_cuda_records_its_device_and_memory(cli, patches):
         assert row["device"] == torch.cuda.get_device_name(0)
         assert row["peak_gpu_memory_bytes"] > 0
         assert row["latency_seconds"] > 0
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@torch.no_grad()
+def test_a_network_that_merging_would_change_is_run_as_it_is():
+    hooked = nn.Sequential(nn.utils.weight_norm(nn.Conv2d(1, 4, 3)), nn.Flatten()).eval()
+    hooked[0].weight_g *= 2
+    assert for_inference(hooked, torch.randn(2, 1, 8, 8)) is None
+    in_place = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(inplace=True)).eval()
+    images = torch.randn(2, 1, 8, 8)
+    assert for_inference(in_place, images, "0")(images).min() < 0

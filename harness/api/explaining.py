@@ -24,7 +24,7 @@ from harness.views.leaderboard import title
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-HEAT_MAPS = ("gradcam", "cam", "occlusion")
+HEAT_MAPS = {"gradcam": "Grad-CAM", "cam": "CAM", "occlusion": "Occlusion"}
 KINDS = ("auto", *HEAT_MAPS, "layers", "clusters")
 PER_CELL = 3
 """A sheet shows so many right, and so many wrong, predictions of each class."""
@@ -126,7 +126,7 @@ def explain_row(
             [np.flatnonzero(cells == cell)[:PER_CELL] for cell in np.unique(cells)]
         )
         places = np.union1d(sample, on_sheet)
-        chosen, kinds = tested.where(places), HEAT_MAPS if kind == "auto" else (kind,)
+        chosen, kinds = tested.where(places), tuple(HEAT_MAPS) if kind == "auto" else (kind,)
         grey = pixels(chosen)
         found = runner.call("explaining.heat_maps", grey, chosen.predicted, kinds, (mask, stride))
 
@@ -142,9 +142,8 @@ def explain_row(
                 f"{share:.0%} of the heat lies in the border, "
                 f"which is {area:.0%} of the image (mean of {len(sample)} test images)."
             )
-        subtitle = (
-            f"{drawn} of the predicted class{f', in its {stage} network' * bool(stage)}. {finding}"
-        )
+        network = f", in its {stage} network" if stage else ""
+        subtitle = f"{HEAT_MAPS[drawn]} of the predicted class{network}. {finding}"
         figure = draw.heat_sheet(grey, maps, chosen, PER_CELL, f"{heading}\n{subtitle}")
         explanations.append(
             Explanation(drawn, stage, figure, finding, share, maps, chosen.paths.tolist())

@@ -20,6 +20,8 @@ from harness.registry import find_plugins
 from harness.reported import claims_beside
 from harness.results.boards import Board, read_results
 from harness.results.finding import Which
+from harness.results.records import StageRecord
+from harness.results.rows import Row
 from harness.views import leaderboard, scores, searches
 from harness.views.figures import rendered
 
@@ -92,21 +94,23 @@ def _gallery(board: Board, with_heat_maps: bool, data_dir: str | Path | None) ->
         "Accuracy against cost.": scores.cost_plot(rows),
         "ROC and calibration curves.": scores.curves_plot(rows),
     }
-    searched = {
-        s.model: (row, s) for row in reversed(rows) for s in row.result.folds[0].stages if s.trials
-    }
-    stages = {
-        f"{row.result.label}: {stage.name}": stage for row, stage in reversed(searched.values())
-    }
-    if stages:
+    searched: dict[str, tuple[str, StageRecord]] = {}
+    for row in rows:
+        own = row.result.folds[0].stages
+        for stage in filter(lambda stage: stage.trials, own):
+            name = row.result.label + f": {stage.name}" * (len(own) > 1)
+            searched.setdefault(stage.model, (name, stage))
+    if stages := dict(searched.values()):
         figures["Search convergence."] = searches.convergence(stages)
     notes = [f"Only the best {MOST_PLOTTED} rows are plotted."] * (len(board.scored) > MOST_PLOTTED)
-    for row in [row for row in rows if with_heat_maps and not row.result.baseline][:MOST_EXPLAINED]:
+    by_network: dict[str, Row] = {}
+    for row in rows:
+        if with_heat_maps and not row.result.baseline:
+            by_network.setdefault(row.stages[0].model, row)
+    for row in list(by_network.values())[:MOST_EXPLAINED]:
         try:
             for each in explain_row(row, "auto", 24, (None, None), "auto", data_dir):
-                figures[f"Heat maps of {' '.join([row.result.label, each.stage]).strip()}."] = (
-                    each.figure
-                )
+                figures[f"Heat maps of {row.result.label} {each.stage}".strip()] = each.figure
         except (InputError, MethodError):
             notes.append(
                 f"No heat maps of {row.result.label}: its model or its images are not at hand."

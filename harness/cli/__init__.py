@@ -25,6 +25,7 @@ app.add_typer(data.app, name="data")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         app(prog_name="harness")
     except BrokenPipeError:

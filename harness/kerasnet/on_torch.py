@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harness.allocator import keep_freed_memory
 from harness.plugin import Array
-from harness.torchnet import kernels
+from harness.torchnet.batch_norm import batch_norm
 
 
 def speed_up(network: keras.Model) -> None:
@@ -46,6 +46,6 @@ def _batch_norm(
     mean, variance, gamma, beta = (variable.value for variable in variables)
     learning = bool(training and layer.trainable)
     images = inputs.permute(0, 3, 1, 2)
-    return kernels.batch_norm(
+    return batch_norm(
         images, mean.data, variance.data, gamma, beta, learning, 1 - layer.momentum, layer.epsilon
     ).permute(0, 2, 3, 1)

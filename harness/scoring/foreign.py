@@ -50,7 +50,7 @@ def read_predictions(path: Path, expected: Expected | None = None) -> Prediction
     written = [
         row.cells[name] for name in ("label", "predicted") for row in rows if name in row.cells
     ]
-    spellings = {meaning(name): name for name in reversed([*columns.values(), *written]) if name}
+    spellings = {meaning(name): name for name in reversed([*written, *columns.values()]) if name}
     classes = expected.classes if expected else sorted(spellings.values(), key=str.casefold)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from harness.torchnet.layout import autocast
+
 _ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
     nn.ReLU: ("relu", []),
     nn.ReLU6: ("hardtanh", [0.0, 6.0]),
@@ -18,18 +20,39 @@ _ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
 def for_inference(
     network: nn.Module, example: Tensor, output_layer: str = "", dtype: torch.dtype = torch.float32
 ) -> Callable[[Tensor], Tensor] | None:
-    """The merged network, up to `output_layer` if one is named; None if it cannot be traced."""
+    """The merged network up to `output_layer`; None if that fails, or differs on `example`."""
     try:
-        graph = _Tracer(output_layer).trace(network)
+        merged = _merged(network, example, output_layer, dtype)
+        with autocast(example.device.type, str(dtype).removeprefix("torch.")):
+            ours = merged(example[:1]).float()
+        theirs = plain_output(network, output_layer, example[:1])
     except Exception:  # Tracing runs the plugin's own forward on proxies, which can fail any way.
         return None
+    # GPUs multiply float32 with fewer bits too.
+    tolerance = 0.2 if dtype == torch.bfloat16 else 1e-3 if example.is_cpu else 0.02
+    return merged if (ours - theirs).norm() <= tolerance * theirs.norm() else None
+
+
+def plain_output(network: nn.Module, layer: str, batch: Tensor) -> Tensor:
+    outputs: list[Tensor] = []
+    module = network.get_submodule(layer)
+    with module.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+        network(batch)
+    return outputs[-1]
+
+
+def _merged(
+    network: nn.Module, example: Tensor, output_layer: str, dtype: torch.dtype
+) -> fx.GraphModule:
+    graph = _Tracer(output_layer).trace(network)
     if output_layer:
-        *_, output = graph.nodes
-        output.args = (next(node for node in graph.nodes if node.target == output_layer),)
+        *nodes, output = graph.nodes
+        while nodes[-1].target != output_layer:
+            nodes.pop()
+        output.args = (nodes[-1],)
+        for unneeded in reversed(list(graph.nodes)[len(nodes) : -1]):
+            graph.erase_node(unneeded)
     merged = fx.GraphModule(network, graph)
-    merged.graph.eliminate_dead_code(
-        lambda node: node.op != "call_module" or _in_place(merged, node)
-    )
     for node in list(graph.nodes):
         if type(_module(merged, node)) is nn.Conv2d:
             _merge(merged, node, example, dtype)
@@ -109,10 +132,6 @@ def _can_pack(layer: nn.Conv2d) -> bool:
 
 def _module(network: fx.GraphModule, node: fx.Node) -> Any:
     return network.get_submodule(str(node.target)) if node.op == "call_module" else None
-
-
-def _in_place(network: fx.GraphModule, node: fx.Node) -> bool:
-    return bool(getattr(_module(network, node), "inplace", False))
 
 
 def _next_module(network: fx.GraphModule, node: fx.Node) -> Any:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from harness.plugin import Array, Model
 from harness.torchnet import explain
-from harness.torchnet.inference import for_inference
+from harness.torchnet.inference import for_inference, plain_output
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
 
 FILE = "model.safetensors"
@@ -62,14 +62,7 @@ class TorchModel(Model):
             if layer not in self._forwards:
                 dtype = getattr(torch, self.precision)
                 merged = for_inference(self.network, batch, layer, dtype)
-                self._forwards[layer] = merged or partial(self._plain, layer)
+                self._forwards[layer] = merged or partial(plain_output, self.network, layer)
             with autocast(self.device, self.precision):
                 outputs.append(self._forwards[layer](batch).flatten(1).float())
         return torch.cat(outputs).cpu()
-
-    def _plain(self, layer: str, batch: Tensor) -> Tensor:
-        outputs: list[Tensor] = []
-        module = self.network.get_submodule(layer)
-        with module.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
-            self.network(batch)
-        return outputs[-1]
