@@ -1,4 +1,4 @@
-"""Our own entry: a pretrained network with today's usual fine-tuning recipe"""
+"""Our own entry: EfficientNet-B0 with today's usual fine-tuning recipe"""
 
 import math
 
@@ -9,7 +9,7 @@ from torch import nn
 from harness.plugin import Augmentation, Input, LogUniform, Method, Settings, Setup, Weights
 from harness.torchnet import TorchNetwork, load_pretrained
 
-BACKBONE = "resnet18.a1_in1k"
+BACKBONE = "efficientnet_b0.ra_in1k"
 WARM_UP = 0.1
 
 
