@@ -266,3 +266,9 @@ def test_the_path_of_a_cards_folder_gets_its_card(name, tmp_path):
 def test_a_users_folder_that_only_shares_a_cards_name_keeps_all_its_classes(tmp_path):
     folder = write_classes(tmp_path / "radiography", 1, ["Normal", "effusion"])
     assert {sample.label for sample in harness.get_data(folder).samples} == {"Normal", "effusion"}
+
+
+def test_a_file_name_that_is_not_utf_8_is_named(tmp_path):
+    write_image(tmp_path / "a" / "x.png").rename(tmp_path / "a" / "caf\udce9.png")
+    with pytest.raises(harness.InputError, match=r"(?s)not UTF-8.*a/caf"):
+        harness.get_data(tmp_path)

@@ -87,10 +87,11 @@ def test_a_stored_result_of_each_format_opens_whole(cli, version):
 
 
 @pytest.mark.parametrize("version", range(1, MODEL_FORMAT + 1))
-def test_a_stored_model_of_each_format_gives_its_stored_probabilities(version):
-    folder = SAMPLES / f"model-{version}"
-    (expected,) = read_csv((folder / "expected.csv").read_text())
-    (row,) = harness.predict(folder, [folder / "phantom.png"])
+@pytest.mark.parametrize("method", ["thumbnail", "sqnet", "bayesian-cnn"])
+def test_a_stored_model_of_each_format_gives_its_stored_probabilities(version, method):
+    folder = SAMPLES / f"models-{version}"
+    (expected,) = read_csv((folder / f"{method}.csv").read_text())
+    (row,) = harness.predict(folder / method, [folder / "phantom.png"])
     assert row["p_normal"] == pytest.approx(float(expected["p_normal"]), rel=1e-3)
 
 

@@ -107,3 +107,13 @@ def test_the_papers_comparison_networks_load_their_weights(real_weights, name):
         outputs = stage._untrained(job).features(job.val.inputs)
         assert outputs.shape[1] == width if family == "timm" else outputs.shape[1] >= width
         assert abs(outputs).max() < 1e4
+
+
+def test_two_families_with_one_argument_share_no_fit(cli, patches):
+    source = cli.plugin("kin").read_text().replace("method = Method(", "plain = lambda _: Method(")
+    cli.write(
+        "methods/kin.py",
+        f"{source}one = Family(plain, name='one')\ntwo = Family(plain, name='two')",
+    )
+    printed = cli(f"run --method one:x,two:x --dataset {patches} --budget smoke").stderr
+    assert all(f"{name}:x fit" in printed for name in ("one", "two"))

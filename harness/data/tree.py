@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from harness.data.samples import check_count
-from harness.errors import InputError
+from harness.errors import InputError, bullet_list
 
 _LITTER = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information"
@@ -39,6 +39,8 @@ def walk(root: Path, skip: Sequence[str] = ()) -> list[str]:
         )
         found += [prefix + name for name in names if not _LITTER.fullmatch(name)]
         check_count(len(found), root)
+    if garbled := [ascii(path) for path in found if re.search("[\ud800-\udfff]", path)]:
+        raise InputError(f"These names in {root} are not UTF-8. Rename them:{bullet_list(garbled)}")
     return sorted(found)
 
 

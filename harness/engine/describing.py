@@ -61,7 +61,7 @@ def code_digest(plugin: Plugin) -> str:
     return digest(
         bytes_digest(plugin.source),
         plugin.path.stem,
-        plugin.argument,
+        plugin.name if plugin.is_family else "",
         shared_code_digest(),
         {name: _module_digest(name) for name in imported - _COVERED_MODULES},
     )

@@ -16,7 +16,7 @@ from harness.engine.options import RunOptions
 from harness.engine.pins import pinned_space, pins_for
 from harness.files import bytes_digest, digest, file_digest
 from harness.plugin.space import Dimension, Fixed, Value, defaults
-from harness.provenance import versions
+from harness.provenance import source_digest, versions
 from harness.registry import Plugin
 from harness.results.records import FORMAT, Result, Table
 from harness.worker.requests import MethodSpec, StageSpec
@@ -110,7 +110,7 @@ class Plan:
             (self.code, self.plugin.variable, self.variant, self.weight_digests),
             [self.backend(stage) for stage in self.spec.stages],
             (self.split.fingerprint, self.table, conditions.options.trial_batch),
-            (conditions.precision, conditions.hardware),
+            (conditions.precision, conditions.hardware, source_digest("engine/*.py")),
         )
 
     @cached_property

@@ -1,5 +1,6 @@
 """Decoding, duplicates and whole commands."""
 
+import itertools
 import os
 import shlex
 import subprocess
@@ -95,3 +96,45 @@ def many_results(count, tables):
         )
         store.save(Path(), result, {store.TEST: predictions.to_csv().encode()})
     return command("-m harness leaderboard")
+
+
+def jobs(cluster):
+    """A search whose trials do next to nothing, so that its time is the harness's own."""
+    from tests.helpers import Cli
+
+    Cli(Path.cwd()).plugin("idle")
+    address = None
+    if cluster:
+        from distributed import LocalCluster
+
+        local = LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            processes=False,
+            protocol="tcp://",
+            dashboard_address=None,
+        )
+        address = local.scheduler_address
+    counts, seeds = (
+        {"trials": 30, "trial_epochs": 1, "epochs": 1, "images_per_epoch": 16},
+        itertools.count(),
+    )
+
+    def run():
+        assert not harness.run(
+            "idle", "covidx", seed=next(seeds), settings=counts, cluster=address
+        ).failed
+
+    run()
+    return run
+
+
+def call(code):
+    """An API call in a process that has made it once, so that its libraries are loaded."""
+
+    def run():
+        eval(code, {"harness": harness})
+
+    run()
+    return run

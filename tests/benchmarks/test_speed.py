@@ -116,8 +116,8 @@ def test_inference(measure, where, network, batch, side, smallest):
 @pytest.mark.parametrize("side", ["ours", "with_hyperopt", "with_optuna"])
 @pytest.mark.parametrize("seed", range(3))
 def test_search(measure, class_folders, smallest, seed, side):
-    if smallest and seed:
-        pytest.skip("the smallest size takes one seed")
+    if seed and (smallest or side == "with_optuna"):
+        pytest.skip("one seed is enough here")
     sizes = (
         {"trials": 2, "epochs": 2, "images": 32, "size": 32}
         if smallest
@@ -234,3 +234,8 @@ def test_leaderboard(measure, smallest, tables):
         count=3 if smallest else 200,
         tables=tables,
     )
+
+
+@pytest.mark.parametrize("where_run", ["local pool", "Dask"])
+def test_overhead_of_jobs(measure, where_run):
+    measure("33 idle jobs", where_run, "ours", "files.jobs", cluster=where_run == "Dask")

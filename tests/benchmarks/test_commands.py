@@ -1,0 +1,54 @@
+"""Every other command, through the command line and the API, on a small set and a large one."""
+
+import pytest
+
+import harness
+
+COMMANDS = {
+    "data check {set}": "check_data('{set}')",
+    "data split {set}": "split('{set}')",
+    "data duplicates {set}": "duplicates('{set}')",
+    "score {csv} --dataset {set}": "score('{csv}', '{set}')",
+    "compare thumbnail border --out {out}": "compare('thumbnail', 'border', out='{out}')",
+    "verify --out {out}": "verify('{out}')",
+    "audit thumbnail --out {out}": "audit('thumbnail', out='{out}')",
+    "trials thumbnail --out {out}": "trials('thumbnail', out='{out}')",
+    "explain thumbnail --out {out}": "explain('thumbnail', out='{out}')",
+    "predict thumbnail {root} --out {out}": "predict('thumbnail', ['{root}'], out='{out}')",
+    "report --out {out}": "report('{out}')",
+}
+
+
+@pytest.fixture(scope="session", params=["demo", "covidx"])
+def places(request, real_data, smallest, tmp_path_factory):
+    if smallest and request.param != "demo":
+        pytest.skip("the smallest size takes one set")
+    out, name = tmp_path_factory.mktemp("out"), request.param
+    rows = harness.run("thumbnail,border", name, budget="smoke", out=out).rows
+    root = harness.get_data(name).root
+    return {"set": name, "out": out, "csv": out / rows[0]["predictions"], "root": root}
+
+
+@pytest.mark.parametrize("way", ["command", "API"])
+@pytest.mark.parametrize("line", COMMANDS)
+def test_command(measure, places, smallest, line, way):
+    if smallest and not line.startswith("verify"):
+        pytest.skip("the smallest size takes one command")
+    work, case = (
+        line.partition(" {")[0].partition(" thumbnail")[0].partition(" --")[0],
+        f"{places['set']}, {way}",
+    )
+    if way == "API":
+        measure(
+            work, case, "ours", "files.call", 1, code=f"harness.{COMMANDS[line]}".format(**places)
+        )
+    else:
+        measure(
+            work,
+            case,
+            "ours",
+            "files.command",
+            1,
+            line=f"-m harness {line}".format(**places),
+            warm=False,
+        )
