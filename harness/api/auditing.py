@@ -74,15 +74,14 @@ def audit_method(
     step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
     if not claims:
         step.findings.append(f"No figures: there is no {plugin.path.stem}.csv beside its plugin.")
-    for name in dict.fromkeys(claim.dataset for claim in own if claim.dataset in card_names()):
-        add_data_facts(
-            step, [claim for claim in own if claim.dataset == name], data_facts(name, data_dir)
-        )
 
     cards = {name: load_card(name) for name in card_names()}
     default = next(name for name, card in cards.items() if card.default)
     dataset = which.dataset or next((c.dataset for c in own if c.dataset in cards), default)
     runs = Runs(results, plugin.name, claims, which, str(dataset))
+    if runs.claim and runs.claim.dataset in cards:
+        on_its_data = [claim for claim in own if claim.dataset == runs.claim.dataset]
+        add_data_facts(step, on_its_data, data_facts(runs.claim.dataset, data_dir))
     steps = [
         step,
         evidence.procedure(runs, already_said=step.findings),

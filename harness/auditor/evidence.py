@@ -8,7 +8,7 @@ from harness.auditor.runs import Runs
 from harness.auditor.step import Step
 from harness.reported import OVERALL
 from harness.results.rows import Row
-from harness.scoring.paired import ALPHA, paired_difference, unpaired_difference
+from harness.scoring.paired import paired_difference, unpaired_difference
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import score
 from harness.views.leaderboard import describe_data
@@ -45,10 +45,10 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
             margin = paired_difference(strict.predictions, baseline.predictions)
             assert margin.p_value is not None
             alone = percent(baseline.scores.overall["balanced_accuracy"])
-            verdict = "told apart" if margin.p_value <= ALPHA else "not told apart"
             step.findings.append(
                 f"{name} alone has a balanced accuracy of {alone}. The margin over it is "
-                f"{points(margin.value, margin.interval)}, {p_value(margin.p_value)}: {verdict}."
+                f"{points(margin.value, margin.interval)}, {p_value(margin.p_value)}: "
+                f"{margin.verdict}."
             )
     if lacking := [name for name in baselines if name not in found]:
         step.commands.append(runs.command([runs.method] * (not strict) + lacking, "strict", strict))

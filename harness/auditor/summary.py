@@ -34,16 +34,16 @@ def arithmetic_step(
         tally = Counter(verdict.verdict for verdict in verdicts)
         step.findings.append(
             f"Of all {len(claims)} rows, "
-            f"{', '.join(f'{n} are {v}' for v, n in tally.most_common())}. --json lists each."
+            f"{', '.join(f'{n} are {v}' for v, n in tally.most_common())} (--json lists each)."
         )
         rows = defaultdict(set)
         for verdict in verdicts:
             for conflict in verdict.conflicts:
                 rows[conflict.rule].add(verdict.model)
-        step.findings += [
-            f"In {counted(len(models), 'row')}, {rule}."
-            for rule, models in sorted(rows.items(), key=lambda item: -len(item[1]))
-        ]
+        ranked = sorted(rows.items(), key=lambda item: -len(item[1]))
+        step.findings[-1] += "".join(
+            f" In {counted(len(models), 'row')}, {rule}." for rule, models in ranked
+        )
     if gaps := [conflict.gap_points for verdict in verdicts for conflict in verdict.conflicts]:
         size = "small" if median(gaps) < SMALL_GAP else "not small"
         step.findings.append(

@@ -91,7 +91,6 @@ def compare(
     out: shared.Out = Path(),
 ) -> None:
     """The paired difference of A and B, with its interval."""
-    from harness.scoring.paired import ALPHA
     from harness.views.text import p_value, percent, points
 
     found = harness.compare(
@@ -101,13 +100,12 @@ def compare(
         return print_json(found)
     difference, (first, second) = found.difference, map(percent, found.scores)
     assert difference.p_value is not None
-    verdict = "They differ." if difference.p_value <= ALPHA else "They cannot be told apart."
     lines = [
         found.table,
         f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} "
         f"groups: {a} {first}%, {b} {second}%.",
         f"Difference: {points(difference.value, difference.interval)}, "
-        f"{p_value(difference.p_value)}. {verdict}",
+        f"{p_value(difference.p_value)}: {difference.verdict}.",
     ]
     return print_blocks(["\n".join(filter(None, lines))])
 

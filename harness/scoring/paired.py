@@ -20,6 +20,14 @@ class Difference(msgspec.Struct, frozen=True):
     interval: list[float]
     p_value: float | None = None
 
+    @property
+    def verdict(self) -> str:
+        if self.p_value is None or self.p_value > ALPHA:
+            return "they cannot be told apart"
+        if self.interval[0] <= 0 <= self.interval[1]:
+            return "they differ on these images, but a small class leaves the true margin open"
+        return "they differ"
+
 
 def permutation_p_values(
     methods: Sequence[Predictions], metric: str = "balanced_accuracy"
