@@ -31,6 +31,9 @@ class SqueezeNet(TorchNetwork):
     def build(self, setup: Setup) -> nn.Module:
         network = squeezenet1_1(num_classes=setup.classes)
         load_pretrained(network, setup.weights, new="classifier")
+        # A ReLU follows, so a class whose random start is negative everywhere would never learn.
+        nn.init.zeros_(network.classifier[1].weight)
+        nn.init.ones_(network.classifier[1].bias)
         return network
 
 

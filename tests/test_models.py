@@ -100,6 +100,8 @@ def test_grad_cam_agrees_with_the_grad_cam_package(name, index):
 
     stage, job = stage_and_job(name, index, images=6, batch_size=6)
     model, targets = stage.fit(job), job.val.labels
+    if name == "bayes-squeezenet":  # One step from its zero start leaves too faint a map.
+        torch.nn.init.normal_(model.network.classifier[1].weight, std=0.1)
     inputs = model.to_input(job.val.inputs)
     ours = model.heat_maps(job.val.inputs, targets, "gradcam")
     layer = model.network.get_submodule(explain.map_layer(model.network, inputs, 4))

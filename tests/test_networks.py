@@ -102,6 +102,9 @@ def test_the_trainers_gradients_are_the_plain_networks(name, index, device, monk
     stage, job = stage_and_job(name, index, images=6, device=device)
     plain, inputs = plain_copy(stage, job)
     learner = stage.learner(job)
+    if name == "bayes-squeezenet":  # Its zero start would pass no gradient to the trunk.
+        nn.init.normal_(learner.network.classifier[1].weight, std=0.01)
+        plain.load_state_dict(learner.network.state_dict())
     normalise, images = learner.normalise, torch.tensor(job.train.inputs, device=device)
     assert relative_error(normalise(images), inputs) < 1e-6
     learner.network.double()
@@ -339,3 +342,10 @@ def test_a_network_that_merging_would_change_is_run_as_it_is():
     in_place = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(inplace=True)).eval()
     images = torch.randn(2, 1, 8, 8)
     assert for_inference(in_place, images, "0")(images).min() < 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_class_of_squeezenet_starts_silenced_by_its_last_relu(seed):
+    stage, job = stage_and_job("bayes-squeezenet", size=64)
+    job.seed = seed
+    assert (stage.learner(job).finish().features(job.val.inputs) > 0.5).all()
