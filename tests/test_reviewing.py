@@ -33,8 +33,9 @@ def test_an_audit_prints_the_commands_that_complete_it(cli, patches):
         "model,class,support,accuracy,method,dataset\nMine,a,5,,,\nMine,b,5,,,\nMine,c,10,,,\nMine,overall,,95,mine,demo",
     )
     harness.run("mine", "demo", budget="smoke")
-    commands = re.findall(r"(?m)^ +harness (run .*)", cli("audit mine").stdout)
+    *commands, transfer = re.findall(r"(?m)^ +harness (run .*)", cli("audit mine").stdout)
     assert len(commands) == 3
+    assert transfer.endswith("--budget smoke --external radiography,hannover")
     for command in commands:
         cli(command)
     harness.run("mine", "demo", budget="smoke", external=[patches])

@@ -6,7 +6,6 @@ from pathlib import Path
 from harness import folders
 from harness.cache import cached_folder
 from harness.data.cards import Card, Folders, Lists, Mixture, Phantoms, Table, card_names, load_card
-from harness.data.layouts.folders import read_folders
 from harness.data.layouts.labelling import Labeller
 from harness.data.tree import shallowest, walk
 from harness.errors import InputError, unknown
@@ -48,6 +47,8 @@ def find_source(name: str | Path, data_dir: str | Path | None = None) -> Source:
 
 def _folder_source(root: Path) -> Source:
     """A folder with a card's name and no other classes is that set, and gets its patient rule."""
+    from harness.data.layouts.folders import read_folders  # `harness list` needs no decoder.
+
     plain = Card(title="A folder of images")
     if root.name in card_names() and (card := load_card(root.name)).downloads:
         if isinstance(card.layout, Folders):

@@ -52,7 +52,9 @@ def measure(benchmark, smallest, real_data, real_weights, tmp_path):
     return measure
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--smallest"):  # It only shows that the benchmarks still run.
+        return
     rows, ratios = [], defaultdict(list)
     for (work, case), sides in MEASURED.items():
         for ours in (side for side in sides if side.startswith("ours")):
