@@ -41,6 +41,28 @@ def test_svm_gives_scikit_learns_decision_values(kernel, theirs, degree, classes
     )
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("box", [0.05, 50])
+@pytest.mark.parametrize("scale", [0.01, 1.2, 1.5])
+def test_svm_with_isolated_rows_gives_scikit_learns_decision_values(scale, box, classes):
+    """At these scales all rows but the copies are isolated, or only some are."""
+    train, labels, _ = data(classes)
+    train[:10] = train[10:20]
+    weights, near = 1 + np.arange(200) % 2, train + np.float32(scale / 10)
+    ours = KernelSVM("gaussian", scale, box).fit(train, labels, weights)
+    plain = SVC(C=box, gamma=scale**-2, decision_function_shape="ovo")
+    expected = plain.fit(train.astype(float), labels, weights).decision_function(near)
+    np.testing.assert_allclose(ours.decision_function(near), expected, atol=5e-3)
+    assert 0 < ours._isolated(train, train.astype(float) @ train.T).sum() <= 180
+
+
+@pytest.mark.parametrize("distance", ["cityblock", "chebyshev"])
+def test_equally_near_neighbours_are_taken_in_their_order(distance):
+    train, labels = np.zeros((300, 2)), np.arange(300) >= 3
+    votes = Neighbours(4, distance).fit(train, labels).decision_function(np.ones((1, 2)))
+    assert votes.tolist() == [[0.75, 0.25]]
+
+
 @pytest.mark.parametrize("distance", DISTANCES)
 def test_neighbours_vote_as_scipys_distances_say(distance):
     train, labels, test = data(3)

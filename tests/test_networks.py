@@ -15,6 +15,7 @@ from harness.plugin.space import defaults
 from harness.registry import select
 from harness.torchnet import kernels, load_pretrained
 from harness.torchnet.augment import augment
+from harness.torchnet.fusing import find_blocks, fused
 from harness.torchnet.inference import for_inference
 from harness.worker.loading import load_method
 
@@ -174,6 +175,65 @@ def test_each_fast_kernel_matches_torchs(layer, side, dtype, tolerance):
     pairs = [(ours, theirs), (images.grad, exact.grad), (layer.weight.grad, plain.weight.grad)]
     pairs += zip(layer.buffers(), plain.buffers(), strict=True)
     assert max(relative_error(a.detach(), b.detach().double()) for a, b in pairs) < tolerance
+
+
+def test_narrow_batch_norm_can_be_followed_by_a_relu_in_place():
+    network = nn.Sequential(nn.BatchNorm2d(8), nn.ReLU(inplace=True))
+    with kernels.FastKernels():
+        network(torch.randn(8, 64, 64, 8).permute(0, 3, 1, 2)).mean().backward()
+    assert network[0].bias.grad == pytest.approx([0.5 / 8] * 8, abs=0.01)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.float32, 1e-3), (torch.bfloat16, 0.15)]
+)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "kernel", "side"), [(1, 11, 3, 32), (1, 8, 7, 31), (5, 128, 3, 3)]
+)
+def test_a_pooled_block_matches_its_three_layers(
+    inputs, outputs, kernel, side, dtype, tolerance, training, monkeypatch
+):
+    """Half its scales are negative, and its last piece is short. bfloat16 moves some maxima."""
+    monkeypatch.setattr("harness.torchnet.pooled_block._VALUES_PER_PIECE", 1)
+    torch.manual_seed(0)
+    convolution, norm = nn.Conv2d(inputs, outputs, kernel, padding="same"), nn.BatchNorm2d(outputs)
+    nn.init.normal_(norm.weight), nn.init.normal_(norm.bias), nn.init.normal_(norm.running_mean)
+    fast = nn.Sequential(nn.Identity(), convolution, norm, nn.MaxPool2d(2), nn.ReLU(inplace=True))
+    plain = copy.deepcopy(fast.train(training)).double()
+    images = torch.randn(7, inputs, side, side).to(dtype).requires_grad_()
+    exact = images.detach().double().requires_grad_()
+    blocks = find_blocks(fast.double() if dtype == torch.float64 else fast)
+    assert len(blocks[fast]) == 3
+    with torch.autocast("cpu", enabled=dtype == torch.bfloat16), fused(blocks):
+        ours = fast(images)
+    theirs, gradient = plain(exact), torch.randn(ours.shape).to(dtype)
+    ours.backward(gradient), theirs.backward(gradient.double())
+
+    def facts(network, output, given):
+        gradients = torch.cat([each.grad.flatten() for each in network.parameters()])
+        return output.detach(), given.grad, gradients, *list(network.buffers())[:2]
+
+    for a, b in zip(facts(fast, ours, images), facts(plain, theirs, exact), strict=True):
+        assert relative_error(a, b) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("convolution", "pool"),
+    [
+        ({"stride": 2}, {}),
+        ({"padding": 0}, {}),
+        ({"groups": 2}, {}),
+        ({"padding_mode": "reflect"}, {}),
+        ({}, {"kernel_size": 3, "stride": 2}),
+        ({}, {"stride": 1}),
+        ({}, {"ceil_mode": True}),
+    ],
+)
+def test_layers_of_another_geometry_are_not_taken_for_a_block(convolution, pool):
+    first = nn.Conv2d(4, 4, 3, **{"padding": 1} | convolution)
+    last = nn.MaxPool2d(**{"kernel_size": 2} | pool)
+    assert not find_blocks(nn.Sequential(first, nn.BatchNorm2d(4), last))
 
 
 @pytest.mark.parametrize("rate", [0.2, 0.5])

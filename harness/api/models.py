@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from harness.cache import existing_folder
 from harness.data.images import UnreadableError, decode, is_image, read_file
-from harness.data.threads import map_in_threads
 from harness.data.tree import walk
 from harness.engine.pool import LocalPool
 from harness.engine.process import Call
@@ -26,6 +25,7 @@ from harness.results.boards import read_results
 from harness.results.finding import Which, find_row
 from harness.results.rows import Row
 from harness.scoring.predictions import rounded
+from harness.threads import map_in_threads
 from harness.worker.requests import MODEL_FORMAT, SavedModel, SavedStage
 
 NOT_A_DIAGNOSIS = (

@@ -8,9 +8,9 @@ import numpy as np
 from harness.cache import cached_folder
 from harness.data.images import Pixels, UnreadableError, decode, read_file
 from harness.data.scan import decoder_version
-from harness.data.threads import map_in_threads
 from harness.errors import InputError
 from harness.files import bytes_digest, digest
+from harness.threads import map_in_threads
 
 
 def pixel_file(

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from harness.data.images import Pixels, UnreadableError, decode, read_file
-from harness.data.threads import map_in_threads
 from harness.files import bytes_digest, digest, write_atomically
 from harness.folders import cache_dir
 from harness.provenance import source_digest, versions
+from harness.threads import map_in_threads
 
 THUMBNAIL = 56
 

@@ -17,7 +17,7 @@ from harness.folders import PACKAGE
 from harness.machine import describe_device
 
 _LOG_TAIL = 20_000
-_DEFAULTS = {
+WORKER_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     # NumPy and SciPy each bring an OpenBLAS, whose idle threads otherwise spin against each other.
     "OPENBLAS_THREAD_TIMEOUT": "12",
@@ -111,7 +111,7 @@ def _environment(device: str, backend: str) -> dict[str, str]:
     visible = index
     if index and (listed := os.environ.get("CUDA_VISIBLE_DEVICES")):
         visible = listed.split(",")[int(index)]
-    environment = {**_DEFAULTS, **os.environ}
+    environment = {**WORKER_DEFAULTS, **os.environ}
     if (PACKAGE.parent / "pyproject.toml").is_file():  # A checkout need not be installed.
         paths = [environment.get("PYTHONPATH"), str(PACKAGE.parent)]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

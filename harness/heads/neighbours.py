@@ -7,9 +7,11 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
 
 from harness.heads.reuse import reused
 from harness.plugin import Array
+from harness.threads import map_in_threads
 
 DISTANCES = (
     "spearman",
@@ -23,6 +25,8 @@ DISTANCES = (
 )
 RANKED = 128
 """The neighbours found at once; any smaller k is a prefix of them."""
+_COMBINED: dict[str, np.ufunc] = {"cityblock": np.add, "chebyshev": np.maximum}
+_CACHED_VALUES = 2**18
 
 
 class Neighbours(ClassifierMixin, BaseEstimator):
@@ -56,15 +60,20 @@ class Neighbours(ClassifierMixin, BaseEstimator):
         return votes / votes.sum(axis=1, keepdims=True)
 
     def _nearest(self, count: int, points: Array, features: Array) -> Array:
-        metric = self.distance if self.distance in ("cityblock", "chebyshev") else "euclidean"
-        index = NearestNeighbors(n_neighbors=count, algorithm="brute", metric=metric).fit(points)
-        return index.kneighbors(self._embed(features), return_distance=False)
+        queries = self._embed(features)
+        if self.distance in _COMBINED:
+            combine, columns = _COMBINED[self.distance], np.ascontiguousarray(points.T)
+            blocks = gen_batches(len(queries), max(1, _CACHED_VALUES // len(points)))
+            find = partial(_nearest_by_differences, count, combine, columns)
+            return np.concatenate(list(map_in_threads(find, [queries[each] for each in blocks])))
+        index = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(points)
+        return index.kneighbors(queries, return_distance=False)
 
     def _embed(self, features: Array) -> Array:
         """Rows among which the Euclidean distance gives the same order as this one."""
         if self.whitening_ is not None:
             return (features @ self.whitening_).astype(np.float32)
-        rows = rankdata(features, axis=1) if self.distance == "spearman" else features
+        rows = _ranks(features) if self.distance == "spearman" else features
         if self.distance in ("spearman", "correlation"):
             rows = rows - rows.mean(axis=1, keepdims=True)
         if self.distance in ("spearman", "correlation", "cosine"):
@@ -78,3 +87,19 @@ class Neighbours(ClassifierMixin, BaseEstimator):
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features, rowvar=False)))
         kept = variances > variances[-1] * 1e-10
         return axes * np.where(kept, 1 / np.sqrt(np.where(kept, variances, 1)), 0)
+
+
+def _ranks(features: Array) -> Array:
+    blocks = [features[rows] for rows in gen_batches(len(features), 128)]
+    return np.concatenate(list(map_in_threads(partial(rankdata, axis=1), blocks)))
+
+
+def _nearest_by_differences(count: int, combine: np.ufunc, columns: Array, queries: Array) -> Array:
+    """A feature at a time over all points, which vectorises; scikit-learn's loop does not."""
+    distances, differences = np.zeros((2, len(queries), columns.shape[1]), dtype=np.float32)
+    for column, values in zip(columns, queries.T, strict=True):
+        np.subtract(column, values[:, None], out=differences)
+        combine(distances, np.abs(differences, out=differences), out=distances)
+    # A distance's bits, then the row: equal distances go to the earlier row, for any `count`.
+    keys = distances.view(np.int32).astype(np.int64) << 32 | np.arange(columns.shape[1])
+    return np.sort(np.partition(keys, count - 1)[:, :count]) & 0xFFFFFFFF

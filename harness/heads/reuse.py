@@ -1,12 +1,12 @@
 """Work on a feature matrix that no setting changes, done once for all trials of a search."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from harness.plugin import Array
 
@@ -29,10 +29,7 @@ def reused(name: object, compute: Callable[..., T], *arrays: Array) -> T:
     memo = _memo.get()
     if memo is None:
         return compute(*arrays)
-    key = (
-        name,
-        *((a.shape, hashlib.sha256(np.ascontiguousarray(a).data).digest()) for a in arrays),
-    )
+    key = (name, *((a.shape, xxh3_128_digest(np.ascontiguousarray(a).data)) for a in arrays))
     if key not in memo:
         while sum(getattr(value, "nbytes", 0) for value in memo.values()) > MAX_BYTES:
             del memo[next(iter(memo))]

@@ -7,12 +7,16 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.svm import SVC
+from sklearn.utils import gen_batches
 
 from harness.heads.reuse import reused
 from harness.plugin import Array
+from harness.threads import map_in_threads
 
 MAX_ITERATIONS = 1_000_000
 _BLOCK = 64
+_APART = 18
+"""At this squared distance, in scales, the Gaussian kernel is below the solver's precision."""
 
 
 class KernelSVM(ClassifierMixin, BaseEstimator):
@@ -31,13 +35,25 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
     def fit(self, features: Array, labels: Array, sample_weight: Array | None = None) -> Self:
         products = reused("inner products", _inner_products, features)
         lengths = products.diagonal().copy()
+        weights = np.ones(len(labels)) if sample_weight is None else sample_weight
+        # Isolated rows of one class and weight get equal coefficients. So one stands for them all,
+        # which spares the solver its slowest case: a small scale, where every row is a vector.
+        alone = np.where(self._isolated(features, products), -1, np.arange(len(labels)))
+        kinds = np.stack([alone, np.unique(labels, return_inverse=True)[1], weights], axis=1)
+        _, rows, stand_in, counts = np.unique(kinds, True, True, True, axis=0)
+        if (alone < 0).any():
+            products = products[np.ix_(rows, rows)]
+        kernel = self._kernel(products, lengths[rows], lengths[rows])
+        kernel[np.diag_indices(len(rows))] /= counts
         solver = SVC(kernel="precomputed", C=self.box, max_iter=MAX_ITERATIONS)
         with config_context(assume_finite=True):
-            solver.fit(self._kernel(products, lengths, lengths), labels, sample_weight)
-        self.classes_ = solver.classes_
-        self.vectors_ = features[solver.support_].astype(np.float64)
-        self.lengths_ = lengths[solver.support_]
-        self.coefficients_, self.intercepts_ = _by_pair(solver), solver.intercept_
+            solver.fit(kernel, labels[rows], weights[rows] * counts)
+
+        coefficients = (_by_pair(solver) / counts[:, None])[stand_in]
+        support = coefficients.any(axis=1)
+        self.classes_, self.intercepts_ = solver.classes_, solver.intercept_
+        self.vectors_, self.lengths_ = features[support].astype(np.float64), lengths[support]
+        self.coefficients_ = coefficients[support]
         if self.kernel == "linear":
             self.vectors_ = self.coefficients_.T @ self.vectors_
             self.coefficients_ = np.eye(len(self.vectors_))
@@ -54,10 +70,15 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
         stacked = np.concatenate(values)
         return stacked[:, 0] if len(self.classes_) == 2 else stacked
 
+    def _isolated(self, features: Array, products: Array) -> Array:
+        if self.kernel != "gaussian":
+            return np.zeros(len(features), dtype=bool)
+        return reused("gaps", lambda _: _squared_gaps(products), features) > _APART * self.scale**2
+
     def _kernel(self, products: Array, row_lengths: Array, column_lengths: Array) -> Array:
         factor, kernel = self.scale**-2, np.empty(products.shape)
-        for start in range(0, len(products), _BLOCK):  # Blocks stay in the cache between passes.
-            rows = slice(start, start + _BLOCK)
+
+        def fill(rows: slice) -> None:
             block = np.multiply(products[rows], factor, out=kernel[rows], dtype=np.float64)
             if self.kernel == "gaussian":
                 block *= 2
@@ -71,6 +92,9 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
                     block *= base
             elif self.kernel != "linear":
                 raise ValueError(f"unknown kernel '{self.kernel}'")
+
+        # Blocks stay in the cache between passes.
+        list(map_in_threads(fill, list(gen_batches(len(products), _BLOCK))))
         return kernel
 
 
@@ -82,15 +106,24 @@ def _inner_products(features: Array) -> Array:
     return products
 
 
+def _squared_gaps(products: Array) -> Array:
+    """From each row to its nearest neighbour."""
+    lengths, nearest = products.diagonal().copy(), []
+    for rows in gen_batches(len(products), _BLOCK):
+        squares = lengths - 2 * products[rows]
+        np.fill_diagonal(squares[:, rows], np.inf)
+        nearest.append(squares.min(axis=1))
+    return lengths + np.concatenate(nearest)
+
+
 def _by_pair(solver: SVC) -> Array:
-    """libsvm's packed coefficients, as one column for each pair of classes."""
+    """libsvm's packed coefficients, with a row for each input and a column for each pair."""
     owner = np.repeat(np.arange(len(solver.classes_)), solver.n_support_)
     dual = solver.dual_coef_
-    return np.stack(
-        [
-            np.where(owner == first, dual[second - 1], 0)
-            + np.where(owner == second, dual[first], 0)
-            for first, second in combinations(range(len(solver.classes_)), 2)
-        ],
-        axis=1,
-    )
+    pairs = list(combinations(range(len(solver.classes_)), 2))
+    coefficients = np.zeros((solver.shape_fit_[0], len(pairs)))
+    for column, (first, second) in enumerate(pairs):
+        coefficients[solver.support_, column] = np.select(
+            [owner == first, owner == second], [dual[second - 1], dual[first]]
+        )
+    return coefficients

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from harness.plugin import Array, Job
 from harness.torchnet.augment import augment
+from harness.torchnet.fusing import find_blocks, fused
 from harness.torchnet.graphs import capture
 from harness.torchnet.kernels import FastKernels
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
@@ -30,6 +31,7 @@ class TorchLearner:
         self.norms = [
             m for m in network.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)
         ]
+        self.blocks = find_blocks(network)
         self.resident = _resident_images(job)
         self.kept: dict[str, Tensor] = {}
         self.compute_gradients: Callable[[Tensor, Tensor], None] | None = None
@@ -77,7 +79,7 @@ class TorchLearner:
 
     def _logits(self, images: Tensor) -> Tensor:
         inputs = self.normalise(images)
-        with autocast(self.job.device, self.job.precision), FastKernels():
+        with autocast(self.job.device, self.job.precision), FastKernels(), fused(self.blocks):
             logits = self.network(inputs)
         if logits.shape != (len(images), self.job.classes):
             raise ValueError(

@@ -15,9 +15,9 @@ from PIL import Image
 
 import harness
 from harness.data.images import SUFFIXES, decode
-from harness.data.threads import map_in_threads
 from harness.machine import cpu_count
 from harness.results import store
+from harness.threads import map_in_threads
 
 
 def decoding(ours, folder, size=224):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import harness
+from harness.engine.process import WORKER_DEFAULTS
 from harness.machine import find_devices, has_bfloat16
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.benchmarks.networks import NETWORKS
@@ -170,7 +171,8 @@ def test_head_search(measure, features, smallest, head, side):
         head,
         side,
         "heads.head_search",
-        1,
+        3 if SIDES[side] else 1,
+        env=WORKER_DEFAULTS,
         ours=SIDES[side],
         path=str(features),
         head=head,

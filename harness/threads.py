@@ -1,4 +1,4 @@
-"""Work on many files at once; decoders and hashes release the interpreter lock."""
+"""Work on all cores at once; decoders, hashes and NumPy release the interpreter lock."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
