@@ -7,6 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 import harness
 from harness.data import duplicates
 from harness.data.scan import THUMBNAIL
+from harness.errors import InputError
 from tests.helpers import noise, write_image
 
 CHANGES = {
@@ -46,9 +47,8 @@ def test_screening_loses_no_pair_that_a_full_comparison_finds(real_data):
     thumbnails = harness.get_data("sars-cov-2-ct").pixels(THUMBNAIL)
     detail = duplicates.detail(thumbnails)
     flat = detail.reshape(len(detail), -1)
-    best = np.max(
-        [flat @ each.reshape(flat.shape).T for each in duplicates.orientations(detail)], axis=0
-    )
+    turned = [np.rot90(each, k, (1, 2)) for each in (detail, detail[:, ::-1]) for k in range(4)]
+    best = np.max([flat @ each.reshape(flat.shape).T for each in turned], axis=0)
     expected = set(map(tuple, np.argwhere(np.triu(best, 1) >= duplicates.SIMILARITY).tolist()))
     assert len(expected) > 50
     assert {
@@ -63,6 +63,11 @@ def test_the_demos_planted_duplicates_are_all_that_is_found():
 def test_blank_images_match_only_their_own_shade():
     shades = np.array([0, 200, 0, 90], dtype=np.uint8)[:, None, None] * np.ones((56, 56), np.uint8)
     assert duplicates.similar_pairs(shades, None, 0.88) == [(0, 2, 1.0)]
+
+
+def test_a_set_of_nothing_but_copies_is_refused():
+    with pytest.raises(InputError, match="5,000,000 pairs"):
+        duplicates.similar_pairs(np.repeat(noise(0, THUMBNAIL)[None], 3300, axis=0), None, 0.88)
 
 
 def noise_manifest(folder, source):

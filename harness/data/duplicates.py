@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from harness.cache import cached_value
 from harness.data.dataset import Dataset
@@ -17,8 +18,10 @@ from harness.data.scan import THUMBNAIL, decoder_version
 from harness.errors import InputError
 from harness.files import digest
 from harness.provenance import source_digest
+from harness.threads import map_in_threads
 
 Floats = NDArray[np.float32]
+Rows = NDArray[np.intp]
 
 SIMILARITY = 0.88
 MAX_PAIRS = 5_000_000
@@ -26,7 +29,7 @@ _BLUR_SIGMA, _TRIM = 3, 4
 _SIDE = THUMBNAIL - 2 * _TRIM
 # Pairs are screened on their lowest frequencies, on which copies agree better than overall.
 _SCREEN_FREQUENCIES, _SCREEN_MARGIN = 16, 0.04
-_TILE = 512
+_TILE, _EXACT_TILE, _PAIRS_AT_ONCE = 512, 2048, 64
 
 
 class Pair(NamedTuple):
@@ -54,14 +57,13 @@ def similar_pairs(first: Pixels, second: Pixels | None, threshold: float) -> lis
     within = second is None
     second = first if second is None else second
     pairs = dict.fromkeys(_equal_blanks(first, second, within), 1.0)
-    candidates = 0
-    for rows, columns in _screen(first, second, within, threshold - _SCREEN_MARGIN):
-        candidates += len(rows)
-        if candidates > MAX_PAIRS:
-            raise InputError(f"More than the limit of {MAX_PAIRS:,} pairs of images look alike.")
-        similarities = _similarities(first, second, rows, columns)
-        for a, b, similarity in zip(rows, columns, similarities, strict=True):
-            if similarity >= threshold:
+    with threadpool_limits(1):  # Each tile has a thread of its own.
+        candidates = _screen(first, second, within, threshold - _SCREEN_MARGIN)
+        tiles = _by_tile(candidates)
+        exact = map_in_threads(lambda tile: _similarities(first, second, *tile.T), tiles)
+        for tile, similarities in zip(tiles, exact, strict=True):
+            similar = similarities >= threshold
+            for (a, b), similarity in zip(tile[similar], similarities[similar], strict=True):
                 pairs[int(a), int(b)] = round(min(float(similarity), 1), 4)
     found = [Pair(a, b, similarity) for (a, b), similarity in pairs.items()]
     return sorted(found, key=lambda pair: (-pair.similarity, pair.a, pair.b))
@@ -76,50 +78,62 @@ def detail(thumbnails: Pixels) -> Floats:
     return _unit(fine)
 
 
-def orientations(images: Floats) -> Iterator[Floats]:
-    for turned in (images, images.swapaxes(1, 2)):
-        yield from (turned, turned[:, ::-1], turned[:, :, ::-1], turned[:, ::-1, ::-1])
+def _screen(first: Pixels, second: Pixels, within: bool, threshold: float) -> Rows:
+    """The pairs (n, 2) whose low frequencies agree in some orientation."""
+    turns = _turns(_spectra(first, _SCREEN_FREQUENCIES))
+    right = turns[0] if within else _by_parity(_spectra(second, _SCREEN_FREQUENCIES))
 
+    def screen_tile(corner: tuple[int, int]) -> Rows:
+        top, start = corner
+        sums = turns[:, :, top : top + _TILE] @ right[:, start : start + _TILE].swapaxes(1, 2)
+        best = np.maximum(*map(_best_mirroring, sums))
+        rows, columns = np.divmod(np.flatnonzero(best >= threshold), best.shape[1])
+        pairs = np.stack([rows + top, columns + start], axis=1)
+        return pairs[pairs[:, 0] < pairs[:, 1]] if within else pairs
 
-def _similarities(
-    first: Pixels, second: Pixels, rows: NDArray[np.intp], columns: NDArray[np.intp]
-) -> Floats:
-    """Exact similarities of the pairs in one tile."""
-    rows, row_of_pair = np.unique(rows, return_inverse=True)
-    columns, column_of_pair = np.unique(columns, return_inverse=True)
-    left = detail(first[rows]).reshape(len(rows), -1)
-    products = [
-        (left @ right.reshape(len(columns), -1).T)[row_of_pair, column_of_pair]
-        for right in orientations(detail(second[columns]))
+    corners = [
+        (top, start)
+        for top in range(0, len(first), _TILE)
+        for start in range(top if within else 0, len(second), _TILE)
     ]
-    return np.max(products, axis=0)
+    found, count = [], 0
+    for pairs in map_in_threads(screen_tile, corners):
+        found.append(pairs)
+        if (count := count + len(pairs)) > MAX_PAIRS:
+            raise InputError(f"More than the limit of {MAX_PAIRS:,} pairs of images look alike.")
+    return np.concatenate(found)
 
 
-def _screen(
-    first: Pixels, second: Pixels, within: bool, threshold: float
-) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """The pairs of each tile whose low frequencies agree in some orientation."""
-    left = _spectra(first)
-    right = left if within else _spectra(second)
-    for top in range(0, len(first), _TILE):
-        block = left[top : top + _TILE]
-        upright, transposed = _by_parity(block), _by_parity(block.swapaxes(1, 2))
-        for start in range(top if within else 0, len(second), _TILE):
-            others = _by_parity(right[start : start + _TILE]).swapaxes(1, 2)
-            best = np.maximum(
-                _best_mirroring(upright @ others), _best_mirroring(transposed @ others)
-            )
-            rows, columns = np.divmod(np.flatnonzero(best >= threshold), best.shape[1])
-            rows, columns = rows + top, columns + start
-            if within:
-                rows, columns = rows[rows < columns], columns[rows < columns]
-            if len(rows):
-                yield rows, columns
+def _by_tile(pairs: Rows) -> list[Rows]:
+    """In groups that each need the spectra of only so many images."""
+    tiles = (pairs // _EXACT_TILE) @ [2**32, 1]
+    order = np.argsort(tiles, kind="stable")
+    return np.split(pairs[order], np.flatnonzero(np.diff(tiles[order])) + 1) if len(pairs) else []
 
 
-def _spectra(thumbnails: Pixels) -> Floats:
-    blocks = (detail(thumbnails[i : i + _TILE]) for i in range(0, len(thumbnails), _TILE))
-    return np.concatenate([_unit(_COSINES @ block @ _COSINES.T) for block in blocks])
+def _similarities(first: Pixels, second: Pixels, rows: Rows, columns: Rows) -> Floats:
+    """Over all frequencies, which gives the correlation of the pixels exactly."""
+    (rows, row_of), (columns, column_of) = (
+        np.unique(each, return_inverse=True) for each in (rows, columns)
+    )
+    turns, similarities = _turns(_spectra(first[rows], _SIDE)), []
+    right = _by_parity(_spectra(second[columns], _SIDE))
+    for start in range(0, len(row_of), _PAIRS_AT_ONCE):
+        some = slice(start, start + _PAIRS_AT_ONCE)
+        sums = np.vecdot(turns[:, :, row_of[some]], right[:, column_of[some]])
+        similarities.append(np.maximum(*map(_best_mirroring, sums)))
+    return np.concatenate(similarities)
+
+
+def _spectra(thumbnails: Pixels, frequencies: int) -> Floats:
+    blocks = (detail(thumbnails[i : i + 64]) for i in range(0, len(thumbnails), 64))
+    cosines = _COSINES[:frequencies]
+    return np.concatenate([_unit(cosines @ block @ cosines.T) for block in blocks])
+
+
+def _turns(spectra: Floats) -> Floats:
+    """Upright and transposed: with the mirrorings of each, all eight orientations."""
+    return np.stack([_by_parity(spectra), _by_parity(spectra.swapaxes(1, 2))])
 
 
 def _by_parity(spectra: Floats) -> Floats:
@@ -162,7 +176,7 @@ def _blur_matrix() -> Floats:
 
 
 def _cosine_matrix() -> Floats:
-    angles = np.outer(np.arange(_SCREEN_FREQUENCIES), np.arange(_SIDE) + 0.5) * np.pi / _SIDE
+    angles = np.outer(np.arange(_SIDE), np.arange(_SIDE) + 0.5) * np.pi / _SIDE
     cosines = np.cos(angles)
     return (cosines / np.linalg.norm(cosines, axis=1, keepdims=True)).astype(np.float32)
 
