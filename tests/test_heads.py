@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -122,3 +125,9 @@ def test_calibration_recovers_a_temperature_and_stays_short_of_certainty():
     assert np.exp(
         log_probabilities(separable, sharpness, 2, pairwise=False)
     ).max() == pytest.approx(0.8, abs=0.01)
+
+
+def test_saving_an_estimator_does_not_load_torch():
+    """Its memory and its device would then be recorded as torch's."""
+    code = "import sys, harness.heads.stage as s; s._skops(); assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

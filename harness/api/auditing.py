@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.auditor import evidence
-from harness.auditor.arithmetic import SECONDS, Verdict, judge
+from harness.auditor.arithmetic import SECONDS, Verdict
 from harness.auditor.data_facts import data_facts
+from harness.auditor.judging import judge_all
 from harness.auditor.runs import Runs
 from harness.auditor.step import Step
 from harness.auditor.summary import add_data_facts, arithmetic_step
-from harness.cache import cached_value
 from harness.data.cards import card_names, load_card
 from harness.errors import InputError
-from harness.files import digest
-from harness.provenance import source_digest
 from harness.registry import Plugin, find_plugins, select
-from harness.reported import Claim, claims_beside, read_claims
+from harness.reported import claims_beside, read_claims
 from harness.results.boards import Results, read_results
 from harness.results.finding import Which
 
@@ -29,10 +27,6 @@ class Audit:
     @property
     def questions(self) -> list[str]:
         return list(dict.fromkeys(question for step in self.steps for question in step.questions))
-
-
-class _UndecidedError(Exception):
-    """Keeps a time-out out of the cache."""
 
 
 def audit(
@@ -51,7 +45,7 @@ def audit(
         isinstance(subject, Path) or Path(subject).is_file() or subject.lower().endswith(".csv")
     ):
         claims = read_claims(Path(subject))
-        verdicts = [_judge(claim, seconds) for claim in claims]
+        verdicts = judge_all(claims, seconds)
         step = arithmetic_step(claims, verdicts, claims)
         if which.dataset:
             add_data_facts(step, claims, data_facts(which.dataset, data_dir))
@@ -70,7 +64,7 @@ def audit_method(
 ) -> Audit:
     claims = claims_beside(plugin)
     own = [claim for claim in claims if claim.method == plugin.name]
-    verdicts = [_judge(claim, seconds) for claim in claims]
+    verdicts = judge_all(claims, seconds)
     step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
     if not claims:
         step.findings.append(f"No figures: there is no {plugin.path.stem}.csv beside its plugin.")
@@ -89,18 +83,3 @@ def audit_method(
         evidence.transfer(runs, cards.get(runs.dataset, cards[default]).external),
     ]
     return Audit(plugin.name, verdicts, steps)
-
-
-def _judge(claim: Claim, seconds: float) -> Verdict:
-    def decided() -> Verdict:
-        if (verdict := judge(claim, seconds)).verdict == "undecided":
-            raise _UndecidedError(verdict)
-        return verdict
-
-    key = digest(
-        claim, list(claim.supports), source_digest("auditor/*.py", "scoring/*.py", "reported.py")
-    )
-    try:
-        return cached_value("verdicts", key, Verdict, decided)
-    except _UndecidedError as undecided:
-        return undecided.args[0]

@@ -58,10 +58,10 @@ def explain(
     out: str | Path = ".",
 ) -> list[Explanation]:
     """Draw test images' heat maps, one image's feature maps, or clusters, in `out`/pictures."""
-    from harness.views.figures import save_figure
-
     row = find_row(read_results(Path(out)), method, which or Which())
     explanations = explain_row(row, kind, images, (mask, stride), device, data_dir)
+    from harness.views.figures import save_figure
+
     for each in explanations:
         each.path = _picture_path(Path(out), row, each.stage, each.kind)
         save_figure(each.figure, each.path)
@@ -76,8 +76,6 @@ def explain_row(
     device: str,
     data_dir: str | Path | None,
 ) -> list[Explanation]:
-    from harness.views import explanations as draw
-
     if kind not in KINDS:
         raise unknown("kind", kind, KINDS)
     saved, result = cached_model(row), row.result
@@ -93,6 +91,8 @@ def explain_row(
         return read_images([root / path for path in chosen.paths], saved.size)
 
     with closing(ModelWorker(saved, device)) as runner:
+        from harness.views import explanations as draw  # While the worker loads.
+
         if kind == "layers":
             image = pixels(tested.where(_in_turn(tested.labels)[:1]))
             layers = runner.call("explaining.feature_maps", image)

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -32,21 +33,28 @@ NOT_A_DIAGNOSIS = (
     "This is not a diagnosis. These are research models, not validated for clinical use."
 )
 INDEX = "model.json"
-_IMAGES_PER_CALL = 1024
+_PIXELS_PER_CALL = 2**26
 
 
 class ModelWorker:
-    """A worker that holds one saved model."""
+    """A worker that holds one saved model. It loads that while the caller goes on."""
 
     def __init__(self, saved: SavedModel, device: str) -> None:
         (self.plugin,), self.saved = select([saved.method]), saved
-        self._pool = LocalPool(find_devices(device)[:1])
+        self._pool, self._in_turn = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
+        self._loading = self._submit("predicting.load")
 
     def call(self, task: str, *arguments: object) -> Any:
-        return self._pool.call(Call("model", task, (self.plugin, self.saved, *arguments)))
+        self._loading.result()
+        return self._submit(task, *arguments).result()
 
     def close(self) -> None:
         self._pool.close()
+        self._in_turn.shutdown()
+
+    def _submit(self, task: str, *arguments: object) -> Future[Any]:
+        call = Call("model", task, (self.plugin, self.saved, *arguments))
+        return self._in_turn.submit(self._pool.call, call)
 
 
 def predict(
@@ -65,11 +73,12 @@ def predict(
         saved = _read_folder(Path(model))
     else:
         saved = cached_model(find_row(read_results(Path(out)), str(model), which or Which()))
-    paths = [path for each in map(Path, images) for path in _image_files(each)]
-    if not paths:
-        raise InputError("There are no images to predict.")
     with closing(ModelWorker(saved, device)) as runner:
-        batches = (paths[i : i + _IMAGES_PER_CALL] for i in range(0, len(paths), _IMAGES_PER_CALL))
+        paths = [path for each in map(Path, images) for path in _image_files(each)]
+        if not paths:
+            raise InputError("There are no images to predict.")
+        step = max(1, _PIXELS_PER_CALL // saved.size**2)
+        batches = (paths[start : start + step] for start in range(0, len(paths), step))
         values = [
             runner.call("predicting.predict", read_images(batch, saved.size)) for batch in batches
         ]

@@ -1,6 +1,7 @@
 """Scoring and comparing predictions, ours or anybody's."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +62,12 @@ def compare(
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
     sides, which, table = [], which or Which(), ""
+    stored = cache(read_results)
     for name in (a, b):
         if Path(name).is_file() or Path(name).suffix.lower() == ".csv":
             sides.append(read_predictions(Path(name)))
         else:
-            row = find_row(read_results(Path(out)), str(name), which)
+            row = find_row(stored(Path(out)), str(name), which)
             own = row.result.table
             which = Which(
                 own.data.name, own.protocol, own.budget.name, len(own.data.classes), own.seed

@@ -1,5 +1,6 @@
 """The `harness` command. Each command imports what it needs when it runs, so help is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    gc.set_threshold(50_000)  # The default spends a quarter of each import on collecting.
     try:
         app(prog_name="harness")
     except BrokenPipeError:
@@ -33,3 +35,5 @@ def main() -> None:
     except (InputError, MethodError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # Spares the last collection, of a process that is ending.

@@ -78,24 +78,20 @@ def score(
 
 
 @app.command()
+@shared.naming_a_result
 def compare(
     a: Side,
     b: Side,
     metric: Annotated[str, Option(help="balanced_accuracy or accuracy.")] = "balanced_accuracy",
-    dataset: shared.WhichDataset = None,
-    protocol: shared.WhichProtocol = None,
-    budget: shared.WhichBudget = None,
-    classes: shared.WhichClasses = None,
-    seed: shared.WhichSeed = None,
+    *,
+    which: "harness.Which",
     json: shared.Json = False,
     out: shared.Out = Path(),
 ) -> None:
     """The paired difference of A and B, with its interval."""
     from harness.views.text import p_value, percent, points
 
-    found = harness.compare(
-        a, b, harness.Which(dataset, protocol, budget, classes, seed), metric=metric, out=out
-    )
+    found = harness.compare(a, b, which, metric=metric, out=out)
     if json:
         return print_json(found)
     difference, (first, second) = found.difference, map(percent, found.scores)

@@ -15,16 +15,14 @@ Method = Annotated[str, Argument(help="A method that has a stored result.", show
 
 
 @app.command()
+@shared.naming_a_result
 def predict(
     model: Annotated[
         str, Argument(help="A method with a stored result, or a `harness save` folder.")
     ],
     images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
-    dataset: shared.WhichDataset = None,
-    protocol: shared.WhichProtocol = None,
-    budget: shared.WhichBudget = None,
-    classes: shared.WhichClasses = None,
-    seed: shared.WhichSeed = None,
+    *,
+    which: "harness.Which",
     device: shared.Device = "auto",
     json: shared.Json = False,
     out: shared.Out = Path(),
@@ -32,13 +30,13 @@ def predict(
     """Print each image's probabilities as CSV. It is not a diagnosis."""
     from harness.api.models import NOT_A_DIAGNOSIS
 
-    which = harness.Which(dataset, protocol, budget, classes, seed)
     rows = harness.predict(model, images, which, device=device, out=out)
     print_json(rows) if json else print_csv(list(rows[0]), rows)
     say(NOT_A_DIAGNOSIS)
 
 
 @app.command()
+@shared.naming_a_result
 def explain(
     method: Method,
     kind: Annotated[
@@ -47,17 +45,13 @@ def explain(
     images: Annotated[int, Option(help="Test images over which the border's share is taken.")] = 24,
     mask: Annotated[int | None, Option(help="Occlusion's square, in px.  [default: 20%]")] = None,
     stride: Annotated[int | None, Option(help="Its step, in px.  [default: 10%]")] = None,
-    dataset: shared.WhichDataset = None,
-    protocol: shared.WhichProtocol = None,
-    budget: shared.WhichBudget = None,
-    classes: shared.WhichClasses = None,
-    seed: shared.WhichSeed = None,
+    *,
+    which: "harness.Which",
     device: shared.Device = "auto",
     data_dir: shared.DataDir = None,
     out: shared.Out = Path(),
 ) -> None:
     """Draw heat maps of right and wrong predictions, feature maps or clusters."""
-    which = harness.Which(dataset, protocol, budget, classes, seed)
     drawn = harness.explain(
         method,
         which,
@@ -74,37 +68,30 @@ def explain(
 
 
 @app.command()
+@shared.naming_a_result
 def trials(
     method: Method,
-    dataset: shared.WhichDataset = None,
-    protocol: shared.WhichProtocol = None,
-    budget: shared.WhichBudget = None,
-    classes: shared.WhichClasses = None,
-    seed: shared.WhichSeed = None,
+    *,
+    which: "harness.Which",
     json: shared.Json = False,
     out: shared.Out = Path(),
 ) -> None:
     """Print every trial of a search, and plot its convergence and each setting."""
     from harness.views.searches import trials_grid
 
-    stages, pictures = harness.trials(
-        method, harness.Which(dataset, protocol, budget, classes, seed), out=out
-    )
+    stages, pictures = harness.trials(method, which, out=out)
     print_json(stages) if json else print_blocks(trials_grid(stage).as_text() for stage in stages)
     say("\n".join(f"Drew {path}" for path in pictures))
 
 
 @app.command()
+@shared.naming_a_result
 def save(
     method: Method,
     folder: Annotated[Path, Argument(help="A new folder.", show_default=False)],
-    dataset: shared.WhichDataset = None,
-    protocol: shared.WhichProtocol = None,
-    budget: shared.WhichBudget = None,
-    classes: shared.WhichClasses = None,
-    seed: shared.WhichSeed = None,
+    *,
+    which: "harness.Which",
     out: shared.Out = Path(),
 ) -> None:
     """Copy a fitted method out of the cache, to keep or share."""
-    which = harness.Which(dataset, protocol, budget, classes, seed)
     print(harness.save_model(method, folder, which, out=out))

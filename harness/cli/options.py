@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import harness
 from harness.errors import InputError
 
 _DATASET = "A card's name, a folder of class folders, or a manifest CSV."
@@ -34,6 +38,35 @@ WhichProtocol = Annotated[str | None, Option("--protocol", help="The result unde
 WhichBudget = Annotated[str | None, Option("--budget", help="The result with this budget.")]
 WhichClasses = Annotated[int | None, Option("--classes", help="The result with this many classes.")]
 WhichSeed = Annotated[int | None, Option("--seed", help="The result with this seed.")]
+
+
+def naming_a_result(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows a command's parameter `which` as the options that narrow down a result."""
+    narrowing = {
+        "dataset": WhichDataset,
+        "protocol": WhichProtocol,
+        "budget": WhichBudget,
+        "classes": WhichClasses,
+        "seed": WhichSeed,
+    }
+    options = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in narrowing.items()
+    ]
+    parameters = [
+        each
+        for own in signature(command).parameters.values()
+        for each in (options if own.name == "which" else [own])
+    ]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        which = harness.Which(**{name: given.pop(name) for name in narrowing})
+        command(which=which, **given)
+
+    with_options.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
 
 
 def names(text: str | None) -> list[str]:

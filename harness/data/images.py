@@ -145,7 +145,8 @@ def _stretch(values: NDArray[Any], black: float, white: float) -> Pixels:
 
 def _on_black(image: Image.Image) -> Image.Image:
     image = image if "A" in image.getbands() else image.convert("RGBA")
-    return ImageChops.multiply(image.convert("L"), image.getchannel("A"))
+    grey, alpha = image.convert("L"), image.getchannel("A")
+    return grey if alpha.getextrema()[0] == 255 else ImageChops.multiply(grey, alpha)
 
 
 def _shrink(image: Image.Image, size: int) -> Pixels:

@@ -39,7 +39,7 @@ _COVERED_MODULES = {
 _COMPUTING_SOURCE = (
     *(f"{package}/*.py" for package in ("plugin", "torchnet", "kerasnet", "heads")),
     *(f"worker/{module}.py" for module in ("fitting", "inputs", "predicting")),
-    *(f"engine/{module}.py" for module in ("pipeline", "search", "allowance")),
+    *(f"engine/{module}.py" for module in ("pipeline", "fitted", "search", "allowance")),
     "data/images.py",
     "thumbnails.py",
     "scoring/metrics.py",

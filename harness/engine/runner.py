@@ -11,7 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.data.split import Labelled, Rows
-from harness.engine.pipeline import Deadline, Pipeline, expected_jobs
+from harness.engine.calling import Caller, Deadline
+from harness.engine.pipeline import Pipeline
 from harness.engine.plan import Plan
 from harness.engine.planning import Plans
 from harness.engine.pool import Pool
@@ -57,9 +58,13 @@ class Runner:
     def _train(self, pending: Sequence[Plan]) -> None:
         options = pending[0].conditions.options
         methods = [_Underway(plan, Deadline(options.timeout)) for plan in pending]
-        units = [(each, fold) for each in methods for fold in range(len(each.plan.split.folds))]
-        for method, fold in units:
-            for job, work in expected_jobs(method.plan, fold):
+        units = [
+            (each, Caller(each.plan, fold, self.pool, self.progress, each.deadline))
+            for each in methods
+            for fold in range(len(each.plan.split.folds))
+        ]
+        for _, caller in units:
+            for job, work in caller.expected_jobs():
                 self.progress.expect(job, work)
         at_once = max(1, len(self.pool.hardware().names) // options.trial_batch)
         threads = ThreadPoolExecutor(at_once)
@@ -69,33 +74,29 @@ class Runner:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def _run_fold(self, method: _Underway, number: int) -> None:
+    def _run_fold(self, method: _Underway, caller: Caller) -> None:
         plan = method.plan
         try:
             if not method.failed:
-                self._fit_and_test(method, number)
+                self._fit_and_test(method, caller)
         except (MethodError, InputError) as error:
             with self._lock:
                 first, method.failed = not method.failed, True
             if first:
                 self._fail(plan.result, error)
-        for job, _ in expected_jobs(plan, number):
+        for job, _ in caller.expected_jobs():
             self.progress.drop(job)
 
-    def _fit_and_test(self, method: _Underway, number: int) -> None:
-        plan, split = method.plan, method.plan.split
-        pipeline, fold = (
-            Pipeline(plan, number, self.pool, self.progress, method.deadline),
-            split.folds[number],
-        )
-        pipeline.fit()
-        record = pipeline.record()
+    def _fit_and_test(self, method: _Underway, caller: Caller) -> None:
+        plan, split, number = method.plan, method.plan.split, caller.fold
+        fitted, fold = Pipeline(caller).fit(), split.folds[number]
+        record = fitted.record()
         tested = _predictions(
-            split.data, fold.test, pipeline.test_probabilities(), number, split.leaks(fold)
+            split.data, fold.test, fitted.test_probabilities(), number, split.leaks(fold)
         )
         for other in plan.external if number == 0 else []:
             rows = other.data.rows
-            probabilities = pipeline.probabilities(other.data.dataset, rows)
+            probabilities = fitted.probabilities(other.data.dataset, rows)
             method.external[other.record.name] = _predictions(
                 other.data, rows, probabilities, 0, [""] * len(rows)
             )

@@ -1,9 +1,13 @@
 """The stage that scikit-learn plugins derive from."""
 
+import sys
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from harness.allocator import importing
 from harness.heads.calibration import fit_sharpness, log_probabilities
 from harness.heads.reuse import reusing
 from harness.plugin import Array, Job, Model, Setup, Stage
@@ -68,8 +73,7 @@ class Estimator(Stage):
         return model
 
     def load(self, folder: Path, setup: Setup) -> "FittedEstimator":
-        from skops import io
-
+        io = _skops()
         found = io.get_untrusted_types(file=folder / FILE)
         own = [name for name in found if name.rpartition(".")[0] == type(self).__module__]
         return FittedEstimator(**io.load(folder / FILE, trusted=[*TRUSTED, *self.trusted, *own]))
@@ -101,9 +105,21 @@ class FittedEstimator(Model):
         return np.exp(log_probabilities(scores, self.sharpness or 1, self.classes, self.pairwise))
 
     def save(self, folder: Path) -> None:
-        from skops import io
+        _skops().dump(vars(self), folder / FILE)
 
-        io.dump(vars(self), folder / FILE)
+
+@cache
+def _skops() -> ModuleType:
+    """skops imports all of scikit-learn, whose adapters would load torch and Dask for nothing."""
+    adapters = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy")]
+    hidden = [name for name in adapters if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        with importing():
+            return import_module("skops.io")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _as_rows(inputs: Array) -> Array:

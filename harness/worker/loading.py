@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from harness.allocator import importing
 from harness.errors import InputError
 from harness.plugin import Method, Stage
 from harness.registry import Plugin
@@ -14,7 +15,8 @@ from harness.worker.requests import MethodSpec, StageSpec
 
 @cache
 def load_method(plugin: Plugin) -> Method:
-    declared = getattr(_module(plugin), plugin.variable)
+    with importing():
+        declared = getattr(_module(plugin), plugin.variable)
     return declared.make(plugin.argument) if plugin.is_family else declared
 
 

@@ -80,6 +80,12 @@ def write_outputs(
     return round(watch.seconds, 4)
 
 
+def load(plugin: Plugin, saved: SavedModel) -> None:
+    fitted = Fitted(plugin, saved)
+    for stage in fitted.method.stages():
+        fitted.model(stage)
+
+
 def predict(plugin: Plugin, saved: SavedModel, images: Array) -> Array:
     return Fitted(plugin, saved).predict(images)
 
