@@ -21,6 +21,21 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_ignore_collect(collection_path, config):
+    """At full size, the benchmarks run only when they are named."""
+    return (collection_path.name == "benchmarks" and not config.getoption("--smallest")) or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share costly fixtures go to one process."""
+    for item in items:
+        group = "benchmarks" if item.path.parent.name == "benchmarks" else item.path.stem
+        item.add_marker(
+            pytest.mark.xdist_group("demo" if "demo_run" in item.fixturenames else group)
+        )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["HARNESS_CACHE"] = str(tmp_path_factory.mktemp("cache"))

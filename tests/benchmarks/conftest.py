@@ -46,7 +46,8 @@ def measure(benchmark, smallest, real_data, real_weights, tmp_path):
             answer()
             benchmark.group = f"{work}: {case}"
             result = benchmark.pedantic(once, rounds=1 if smallest else rounds)
-        MEASURED[work, case][side] = benchmark.stats.stats.median
+        if not smallest:
+            MEASURED[work, case][side] = benchmark.stats.stats.median
         return result
 
     return measure

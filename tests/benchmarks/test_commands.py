@@ -15,6 +15,8 @@ COMMANDS = {
     "trials thumbnail --out {out}": "trials('thumbnail', out='{out}')",
     "explain thumbnail --out {out}": "explain('thumbnail', out='{out}')",
     "predict thumbnail {root} --out {out}": "predict('thumbnail', ['{root}'], out='{out}')",
+    "explain sqnet --out {out}": "explain('sqnet', out='{out}')",
+    "predict sqnet {root} --out {out}": "predict('sqnet', ['{root}'], out='{out}')",
     "report --out {out}": "report('{out}')",
 }
 
@@ -24,7 +26,8 @@ def places(request, real_data, smallest, tmp_path_factory):
     if smallest and request.param != "demo":
         pytest.skip("the smallest size takes one set")
     out, name = tmp_path_factory.mktemp("out"), request.param
-    rows = harness.run("thumbnail,border", name, budget="smoke", out=out).rows
+    methods = "thumbnail" if smallest else "thumbnail,border,sqnet"
+    rows = harness.run(methods, name, budget="smoke", out=out).rows
     root = harness.get_data(name).root
     return {"set": name, "out": out, "csv": out / rows[0]["predictions"], "root": root}
 
@@ -34,21 +37,23 @@ def places(request, real_data, smallest, tmp_path_factory):
 def test_command(measure, places, smallest, line, way):
     if smallest and not line.startswith("verify"):
         pytest.skip("the smallest size takes one command")
-    work, case = (
-        line.partition(" {")[0].partition(" thumbnail")[0].partition(" --")[0],
-        f"{places['set']}, {way}",
-    )
+    work, case = line.partition(" {")[0].partition(" --")[0], f"{places['set']}, {way}"
     if way == "API":
-        measure(
-            work, case, "ours", "files.call", 1, code=f"harness.{COMMANDS[line]}".format(**places)
-        )
+        measure(work, case, "ours", "files.call", code=f"harness.{COMMANDS[line]}".format(**places))
     else:
-        measure(
-            work,
-            case,
-            "ours",
-            "files.command",
-            1,
-            line=f"-m harness {line}".format(**places),
-            warm=False,
-        )
+        line = f"-m harness {line}".format(**places)
+        measure(work, case, "ours", "files.command", line=line, warm=False)
+
+
+def test_first_audit(measure, smallest, tmp_path):
+    line, cold = f"-m harness audit {'sqnet' if smallest else 'fusion'}", str(tmp_path / "cache")
+    measure(
+        "first audit",
+        "",
+        "ours",
+        "files.command",
+        1,
+        {"HARNESS_CACHE": cold},
+        line=line,
+        warm=False,
+    )
