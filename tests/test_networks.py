@@ -1,6 +1,7 @@
 """The papers' architectures, and that each fast path computes the same model as the plain one."""
 
 import copy
+from functools import partial
 
 import keras
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from harness.kerasnet.model import KerasModel
 from harness.plugin import Augmentation, Job, Part, Setup
@@ -195,7 +197,8 @@ def test_a_pooled_block_matches_its_three_layers(
     inputs, outputs, kernel, side, dtype, tolerance, training, monkeypatch
 ):
     """Half its scales are negative, and its last piece is short. bfloat16 moves some maxima."""
-    monkeypatch.setattr("harness.torchnet.pooled_block._VALUES_PER_PIECE", 1)
+    monkeypatch.setattr("harness.torchnet.pooled_block._VALUES_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     torch.manual_seed(0)
     convolution, norm = nn.Conv2d(inputs, outputs, kernel, padding="same"), nn.BatchNorm2d(outputs)
     nn.init.normal_(norm.weight), nn.init.normal_(norm.bias), nn.init.normal_(norm.running_mean)
@@ -234,6 +237,17 @@ def test_layers_of_another_geometry_are_not_taken_for_a_block(convolution, pool)
     first = nn.Conv2d(4, 4, 3, **{"padding": 1} | convolution)
     last = nn.MaxPool2d(**{"kernel_size": 2} | pool)
     assert not find_blocks(nn.Sequential(first, nn.BatchNorm2d(4), last))
+
+
+def test_a_checkpointed_block_trains(monkeypatch):
+    stage, job = stage_and_job("covidnet", images=4)
+    learner = stage.learner(job)
+    forward = learner.network.forward
+    monkeypatch.setattr(
+        learner.network, "forward", partial(checkpoint, forward, use_reentrant=False)
+    )
+    learner.step(np.arange(4), rate=1)
+    assert learner.network.blocks[0][0].weight.grad.any()
 
 
 @pytest.mark.parametrize("rate", [0.2, 0.5])

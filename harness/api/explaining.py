@@ -59,9 +59,10 @@ def explain(
 ) -> list[Explanation]:
     """Draw test images' heat maps, one image's feature maps, or clusters, in `out`/pictures."""
     row = find_row(read_results(Path(out)), method, which or Which())
-    explanations = explain_row(row, kind, images, (mask, stride), device, data_dir)
-    from harness.views.figures import save_figure
+    with closing(ModelWorker(cached_model(row), device)) as runner:
+        from harness.views.figures import save_figure  # While the worker loads.
 
+        explanations = explain_row(row, runner, kind, images, (mask, stride), data_dir)
     for each in explanations:
         each.path = _picture_path(Path(out), row, each.stage, each.kind)
         save_figure(each.figure, each.path)
@@ -70,15 +71,17 @@ def explain(
 
 def explain_row(
     row: Row,
+    runner: ModelWorker,
     kind: str,
     count: int,
     window: tuple[int | None, int | None],
-    device: str,
     data_dir: str | Path | None,
 ) -> list[Explanation]:
+    from harness.views import explanations as draw
+
     if kind not in KINDS:
         raise unknown("kind", kind, KINDS)
-    saved, result = cached_model(row), row.result
+    saved, result = runner.saved, row.result
     mask, stride = window[0] or round(saved.size / 5), window[1] or round(saved.size / 10)
     if not (1 <= stride <= mask <= saved.size and 1 <= count <= 2000):
         raise InputError(
@@ -90,45 +93,40 @@ def explain_row(
     def pixels(chosen: Predictions) -> Array:
         return read_images([root / path for path in chosen.paths], saved.size)
 
-    with closing(ModelWorker(saved, device)) as runner:
-        from harness.views import explanations as draw  # While the worker loads.
-
-        if kind == "layers":
-            image = pixels(tested.where(_in_turn(tested.labels)[:1]))
-            layers = runner.call("explaining.feature_maps", image)
-            return [
-                Explanation(
-                    kind,
-                    "",
-                    draw.layer_sheet(image[0], layers, heading),
-                    f"{len(layers)} layers of one test image.",
-                )
-            ]
-        if kind == "clusters":
-            from sklearn.metrics import adjusted_rand_score
-
-            chosen = tested.where(_in_turn(tested.labels)[:MOST_CLUSTERED])
-            embedding, clusters = runner.call("explaining.clusters", pixels(chosen))
-            agreement = adjusted_rand_score(chosen.labels, clusters)
-            finding = (
-                f"Clusters of {len(chosen)} test images agree with the classes by an adjusted "
-                f"Rand index of {agreement:.2f}."
+    if kind == "layers":
+        image = pixels(tested.where(_in_turn(tested.labels)[:1]))
+        layers = runner.call("explaining.feature_maps", image)
+        return [
+            Explanation(
+                kind,
+                "",
+                draw.layer_sheet(image[0], layers, heading),
+                f"{len(layers)} layers of one test image.",
             )
-            return [
-                Explanation(
-                    kind, "", draw.cluster_plot(embedding, clusters, chosen, heading), finding
-                )
-            ]
-        # The sheet seeks out mistakes, so the border's share is taken over a sample that does not.
-        sample = _in_turn(tested.labels)[:count]
-        cells = tested.labels * 2 + tested.correct
-        on_sheet = np.concatenate(
-            [np.flatnonzero(cells == cell)[:PER_CELL] for cell in np.unique(cells)]
+        ]
+    if kind == "clusters":
+        from sklearn.metrics import adjusted_rand_score
+
+        chosen = tested.where(_in_turn(tested.labels)[:MOST_CLUSTERED])
+        embedding, clusters = runner.call("explaining.clusters", pixels(chosen))
+        agreement = adjusted_rand_score(chosen.labels, clusters)
+        finding = (
+            f"Clusters of {len(chosen)} test images agree with the classes by an adjusted "
+            f"Rand index of {agreement:.2f}."
         )
-        places = np.union1d(sample, on_sheet)
-        chosen, kinds = tested.where(places), tuple(HEAT_MAPS) if kind == "auto" else (kind,)
-        grey = pixels(chosen)
-        found = runner.call("explaining.heat_maps", grey, chosen.predicted, kinds, (mask, stride))
+        return [
+            Explanation(kind, "", draw.cluster_plot(embedding, clusters, chosen, heading), finding)
+        ]
+    # The sheet seeks out mistakes, so the border's share is taken over a sample that does not.
+    sample = _in_turn(tested.labels)[:count]
+    cells = tested.labels * 2 + tested.correct
+    on_sheet = np.concatenate(
+        [np.flatnonzero(cells == cell)[:PER_CELL] for cell in np.unique(cells)]
+    )
+    places = np.union1d(sample, on_sheet)
+    chosen, kinds = tested.where(places), tuple(HEAT_MAPS) if kind == "auto" else (kind,)
+    grey = pixels(chosen)
+    found = runner.call("explaining.heat_maps", grey, chosen.predicted, kinds, (mask, stride))
 
     explanations = []
     for (drawn, stage), maps in found.items():

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 
 from harness.api.auditing import audit_method
 from harness.api.explaining import explain_row
-from harness.api.models import NOT_A_DIAGNOSIS
+from harness.api.models import NOT_A_DIAGNOSIS, ModelWorker, cached_model
 from harness.api.standings import built_in_claims
 from harness.auditor.arithmetic import SECONDS
 from harness.errors import InputError, MethodError
@@ -89,6 +90,39 @@ def report(
 
 def _gallery(board: Board, with_heat_maps: bool, data_dir: str | Path | None) -> Gallery:
     rows = board.scored[:MOST_PLOTTED]
+    notes = [f"Only the best {MOST_PLOTTED} rows are plotted."] * (len(board.scored) > MOST_PLOTTED)
+    by_network: dict[str, Row] = {}
+    for row in rows:
+        if with_heat_maps and not row.result.baseline:
+            by_network.setdefault(row.stages[0].model, row)
+    unexplained = {row.result.label: row for row in list(by_network.values())[:MOST_EXPLAINED]}
+    with ExitStack() as stack:
+        runners = {}
+        for label, row in unexplained.items():  # They load while the plots are drawn.
+            with suppress(InputError):
+                runners[label] = stack.enter_context(
+                    closing(ModelWorker(cached_model(row), "auto"))
+                )
+        pictures = [(caption, _data_url(figure)) for caption, figure in _plots(board).items()]
+        tiles = [
+            (f"Confusion matrix of {row.result.label}", _data_url(scores.confusion_plot(row)))
+            for row in rows
+        ]
+        for label, runner in runners.items():
+            with suppress(InputError, MethodError):
+                for each in explain_row(
+                    unexplained[label], runner, "auto", 24, (None, None), data_dir
+                ):
+                    caption = f"Heat maps of {label} {each.stage}".strip()
+                    pictures.append((caption, _data_url(each.figure)))
+                del unexplained[label]
+    for label in unexplained:
+        notes.append(f"No heat maps of {label}: its model or its images are not at hand.")
+    return Gallery(leaderboard.title(board.table), pictures, tiles, notes)
+
+
+def _plots(board: Board) -> dict[str, Figure]:
+    rows = board.scored[:MOST_PLOTTED]
     figures = {
         "Balanced accuracy with 95% intervals.": scores.interval_plot(board),
         "Accuracy against cost.": scores.cost_plot(rows),
@@ -102,25 +136,7 @@ def _gallery(board: Board, with_heat_maps: bool, data_dir: str | Path | None) ->
             searched.setdefault(stage.model, (name, stage))
     if stages := dict(searched.values()):
         figures["Search convergence."] = searches.convergence(stages)
-    notes = [f"Only the best {MOST_PLOTTED} rows are plotted."] * (len(board.scored) > MOST_PLOTTED)
-    by_network: dict[str, Row] = {}
-    for row in rows:
-        if with_heat_maps and not row.result.baseline:
-            by_network.setdefault(row.stages[0].model, row)
-    for row in list(by_network.values())[:MOST_EXPLAINED]:
-        try:
-            for each in explain_row(row, "auto", 24, (None, None), "auto", data_dir):
-                figures[f"Heat maps of {row.result.label} {each.stage}".strip()] = each.figure
-        except (InputError, MethodError):
-            notes.append(
-                f"No heat maps of {row.result.label}: its model or its images are not at hand."
-            )
-    pictures = [(caption, _data_url(figure)) for caption, figure in figures.items()]
-    tiles = [
-        (f"Confusion matrix of {row.result.label}", _data_url(scores.confusion_plot(row)))
-        for row in rows
-    ]
-    return Gallery(leaderboard.title(board.table), pictures, tiles, notes)
+    return figures
 
 
 def _data_url(figure: Figure) -> str:

@@ -14,6 +14,11 @@ def arrange(network: nn.Module, device: str) -> nn.Module:
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     for block in network.modules():
+        if (
+            isinstance(block, nn.BatchNorm2d)
+            and type(act := getattr(block, "act", None)) is nn.SiLU
+        ):
+            act.inplace = False  # timm's. In place, torch first copies the input for the gradient.
         if type(block) is nn.Sequential:
             for (i, first), (j, second) in pairwise(list(enumerate(block))):
                 if type(first) is nn.ReLU and type(second) is nn.MaxPool2d:

@@ -53,7 +53,8 @@ class TorchLearner:
         for index, rows in enumerate(batches):
             for norm in self.norms:
                 norm.training, norm.momentum = True, 1 / (index + 1)
-            self._logits(self._images(rows))
+            with fused(self.blocks):
+                self._logits(self._images(rows))
         self.network.train()
 
     def validate(self) -> Array:
@@ -74,12 +75,13 @@ class TorchLearner:
         # Without batch norm, a batch's gradient is the sum over its pieces, which fit the cache.
         piece = len(images) if self.norms else 2 * images_per_pass(self.job.device, self.job.size)
         for some, their_labels in zip(images.split(piece), labels.split(piece), strict=True):
-            loss = functional.cross_entropy(self._logits(some), their_labels, reduction="sum")
-            (loss / len(images)).backward()
+            with fused(self.blocks):  # A checkpointed network runs again in the backward pass.
+                loss = functional.cross_entropy(self._logits(some), their_labels, reduction="sum")
+                (loss / len(images)).backward()
 
     def _logits(self, images: Tensor) -> Tensor:
         inputs = self.normalise(images)
-        with autocast(self.job.device, self.job.precision), FastKernels(), fused(self.blocks):
+        with autocast(self.job.device, self.job.precision), FastKernels():
             logits = self.network(inputs)
         if logits.shape != (len(images), self.job.classes):
             raise ValueError(

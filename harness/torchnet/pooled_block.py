@@ -15,7 +15,7 @@ from torch.nn import functional
 from harness.torchnet.batch_norm import Gradients, affine, joined, moments, normalised
 
 Step = Callable[..., Tensor]
-_VALUES_PER_PIECE = 2**20
+_VALUES_PER_THREAD = 2**19
 _CHEAP_KERNEL = 9
 """With so few inputs to each output, computing the maps again is quicker than keeping them."""
 
@@ -60,8 +60,9 @@ class _Training(torch.autograd.Function):
     def forward(
         ctx: Any, images: Tensor, kernel: Tensor, weight: Tensor, bias: Tensor, eps: float
     ) -> tuple[Tensor, Tensor, Tensor]:
-        step = max(2, _VALUES_PER_PIECE // (len(kernel) * images[0, 0].numel()))
         batch, _, height, width = images.shape
+        per_thread = _VALUES_PER_THREAD / (len(kernel) * height * width)
+        step = max(2, int(torch.get_num_threads() * max(per_thread, 1)))
         pooled = images.new_empty(batch, height // 2, width // 2, len(kernel)).permute(0, 3, 1, 2)
         pieces, statistics, kept = images.split(step), [], []
         for piece, highest in zip(pieces, pooled.split(step), strict=True):

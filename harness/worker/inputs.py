@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.files import digest
 from harness.folders import cache_dir
 from harness.plugin import Array, Method, Stage
 from harness.worker.requests import Images, Inputs
@@ -44,9 +45,8 @@ def _gather(method: Method, images: Images) -> Array:
                 from harness.torchnet.augment import augment_offline
 
                 variants = images.variants[start : start + step]
-                chunk = augment_offline(
-                    chunk, method.augmentation, variants, int(images.key[:7], 16) + start
-                )
+                seed = int(digest(images.rows[start : start + step].tolist())[:7], 16)
+                chunk = augment_offline(chunk, method.augmentation, variants, seed)
             file.write(np.ascontiguousarray(chunk).data)
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
