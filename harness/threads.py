@@ -12,6 +12,9 @@ R = TypeVar("R")
 
 def map_in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Results in order. Only a few hundred are held at a time."""
+    if len(items) == 1:  # Starting a thread would show in the latency of one prediction.
+        yield work(items[0])
+        return
     threads = cpu_count()
     chunk = max(1, min(32, len(items) // (16 * threads)))
     window = 16 * threads * chunk

@@ -78,7 +78,7 @@ class Neighbours(ClassifierMixin, BaseEstimator):
             rows = rows - rows.mean(axis=1, keepdims=True)
         if self.distance in ("spearman", "correlation", "cosine"):
             rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-        return rows.astype(np.float32)
+        return rows.astype(np.float32, order="F" if self.distance in _COMBINED else "C")
 
     def _whitening(self, features: Array) -> Array:
         if self.distance == "seuclidean":

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import numpy as np
 from xxhash import xxh3_128_digest
 
 from harness.plugin import Array
@@ -29,7 +28,7 @@ def reused(name: object, compute: Callable[..., T], *arrays: Array) -> T:
     memo = _memo.get()
     if memo is None:
         return compute(*arrays)
-    key = (name, *((a.shape, xxh3_128_digest(np.ascontiguousarray(a).data)) for a in arrays))
+    key = (name, *((a.shape, a.strides, xxh3_128_digest(a.ravel("K").data)) for a in arrays))
     if key not in memo:
         while sum(getattr(value, "nbytes", 0) for value in memo.values()) > MAX_BYTES:
             del memo[next(iter(memo))]
