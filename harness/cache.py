@@ -60,8 +60,19 @@ def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[],
     def build(folder: Path) -> None:
         (folder / "value").write_bytes(msgspec.msgpack.encode(compute()))
 
-    content = (cached_folder(kind, key, build) / "value").read_bytes()
-    return msgspec.msgpack.decode(content, type=value_type)
+    return _read_value(cached_folder(kind, key, build), value_type)
+
+
+def existing_value(kind: str, key: str, value_type: type[T]) -> T | None:
+    """The value for `key`, if it is there and undamaged. That counts as a use."""
+    if (folder := existing_folder(kind, key)) is None:
+        return None
+    os.utime(folder)
+    return _read_value(folder, value_type)
+
+
+def _read_value(folder: Path, value_type: type[T]) -> T:
+    return msgspec.msgpack.decode((folder / "value").read_bytes(), type=value_type)
 
 
 @contextmanager

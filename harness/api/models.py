@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -41,20 +41,19 @@ class ModelWorker:
 
     def __init__(self, saved: SavedModel, device: str) -> None:
         (self.plugin,), self.saved = select([saved.method]), saved
-        self._pool, self._in_turn = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
-        self._loading = self._submit("predicting.load")
+        self._pool, self._loader = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
+        self._loading = self._loader.submit(self._call, "predicting.load")
 
     def call(self, task: str, *arguments: object) -> Any:
         self._loading.result()
-        return self._submit(task, *arguments).result()
+        return self._call(task, *arguments)
 
     def close(self) -> None:
         self._pool.close()
-        self._in_turn.shutdown()
+        self._loader.shutdown()
 
-    def _submit(self, task: str, *arguments: object) -> Future[Any]:
-        call = Call("model", task, (self.plugin, self.saved, *arguments))
-        return self._in_turn.submit(self._pool.call, call)
+    def _call(self, task: str, *arguments: object) -> Any:
+        return self._pool.call(Call("model", task, (self.plugin, self.saved, *arguments)))
 
 
 def predict(

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -95,30 +95,40 @@ def _gallery(board: Board, with_heat_maps: bool, data_dir: str | Path | None) ->
     for row in rows:
         if with_heat_maps and not row.result.baseline:
             by_network.setdefault(row.stages[0].model, row)
-    unexplained = {row.result.label: row for row in list(by_network.values())[:MOST_EXPLAINED]}
+    explained = list(by_network.values())[:MOST_EXPLAINED]
     with ExitStack() as stack:
-        runners = {}
-        for label, row in unexplained.items():  # They load while the plots are drawn.
-            with suppress(InputError):
-                runners[label] = stack.enter_context(
-                    closing(ModelWorker(cached_model(row), "auto"))
-                )
+        runners = [_start(row, stack) for row in explained]  # They load while the plots are drawn.
         pictures = [(caption, _data_url(figure)) for caption, figure in _plots(board).items()]
         tiles = [
             (f"Confusion matrix of {row.result.label}", _data_url(scores.confusion_plot(row)))
             for row in rows
         ]
-        for label, runner in runners.items():
-            with suppress(InputError, MethodError):
-                for each in explain_row(
-                    unexplained[label], runner, "auto", 24, (None, None), data_dir
-                ):
-                    caption = f"Heat maps of {label} {each.stage}".strip()
-                    pictures.append((caption, _data_url(each.figure)))
-                del unexplained[label]
-    for label in unexplained:
-        notes.append(f"No heat maps of {label}: its model or its images are not at hand.")
+        for row, runner in zip(explained, runners, strict=True):
+            if runner and (heat_maps := _heat_maps(row, runner, data_dir)):
+                pictures += heat_maps
+            else:
+                notes.append(
+                    f"No heat maps of {row.result.label}: its model or its images are not at hand."
+                )
     return Gallery(leaderboard.title(board.table), pictures, tiles, notes)
+
+
+def _start(row: Row, stack: ExitStack) -> ModelWorker | None:
+    try:
+        return stack.enter_context(closing(ModelWorker(cached_model(row), "auto")))
+    except InputError:
+        return None
+
+
+def _heat_maps(row: Row, runner: ModelWorker, data_dir: str | Path | None) -> list[Picture]:
+    try:
+        drawn = explain_row(row, runner, "auto", 24, (None, None), data_dir)
+    except (InputError, MethodError):
+        return []
+    return [
+        (f"Heat maps of {row.result.label} {each.stage}".strip(), _data_url(each.figure))
+        for each in drawn
+    ]
 
 
 def _plots(board: Board) -> dict[str, Figure]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from harness.auditor.arithmetic import Verdict, judge
-from harness.cache import cached_value, existing_folder
+from harness.cache import cached_value, existing_value
 from harness.files import digest
 from harness.machine import cpu_count
 from harness.provenance import source_digest
@@ -17,17 +17,13 @@ _ROWS_PER_PROCESS = 12
 def judge_all(claims: Sequence[Claim], seconds: float) -> list[Verdict]:
     code = source_digest("auditor/*.py", "scoring/*.py", "reported.py")
     keys = [digest(claim, list(claim.supports), code) for claim in claims]
-    by_key = dict(zip(keys, claims, strict=True))
-    fresh = [key for key in by_key if not existing_folder("verdicts", key)]
-    verdicts = {}
-    for key, verdict in zip(fresh, _judged([by_key[key] for key in fresh], seconds), strict=True):
+    verdicts = {key: known for key in keys if (known := existing_value("verdicts", key, Verdict))}
+    fresh = {key: claim for key, claim in zip(keys, claims, strict=True) if key not in verdicts}
+    for key, verdict in zip(fresh, _judged(list(fresh.values()), seconds), strict=True):
         verdicts[key] = verdict
         if verdict.verdict != "undecided":  # More time may decide it.
             cached_value("verdicts", key, Verdict, partial(verdicts.__getitem__, key))
-    return [
-        verdicts.get(key) or cached_value("verdicts", key, Verdict, partial(judge, claim, seconds))
-        for key, claim in zip(keys, claims, strict=True)
-    ]
+    return [verdicts[key] for key in keys]
 
 
 def _judged(claims: Sequence[Claim], seconds: float) -> Iterable[Verdict]:
