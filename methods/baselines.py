@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
+from harness.data.thumbnails import cell_means, outer_cells
 from harness.heads import Estimator
 from harness.heads.stage import FittedEstimator
 from harness.plugin import Array, Input, Job, LogUniform, Method, Setup
-from harness.thumbnails import cell_means, outer_cells
 
 INPUT = Input(56, min_size=56)
 
@@ -21,7 +21,7 @@ class Majority(Estimator):
     def fit(self, job: Job) -> FittedEstimator:
         """Unweighted: balanced classes have no majority."""
         priors = self.build(job).fit(job.train.inputs, job.train.labels)
-        return FittedEstimator(priors, job.classes, pairwise=False, sharpness=None)
+        return FittedEstimator(priors, job.classes, pairwise=False, inverse_temperature=None)
 
 
 def thumbnail_cells(pixels: Array) -> Array:

@@ -4,7 +4,7 @@ import timm
 from torch import nn
 from torchvision import models
 
-from harness.errors import unknown
+from harness.common.errors import unknown
 from harness.heads import Estimator, searches
 from harness.plugin import Choice, Family, Input, LogUniform, Method, Setup, Stage, Weights
 from harness.torchnet import FrozenNetwork, TorchNetwork, adam, load_pretrained

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import Cli, write_classes
+from tests.helpers import Cli, write_classes, write_textures
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -66,6 +66,12 @@ def cli(tmp_path, monkeypatch):
 def patches(tmp_path_factory):
     """A folder of three classes, each a bright patch in a place of its own."""
     return write_classes(tmp_path_factory.mktemp("data") / "patches", per_class=40)
+
+
+@pytest.fixture(scope="session")
+def textures(tmp_path_factory):
+    """A folder of three classes for networks that pool, and so barely see where a patch is."""
+    return write_textures(tmp_path_factory.mktemp("data") / "textures", per_class=60)
 
 
 @pytest.fixture(scope="session")

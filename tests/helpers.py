@@ -129,6 +129,16 @@ def write_classes(folder, per_class, names=tuple(PATCHES)):
     return folder
 
 
+def write_textures(folder, per_class):
+    """Classes that differ in the grain of their noise, which pooled features see anywhere."""
+    for number, (name, grain) in enumerate(zip(PATCHES, (1, 3, 8), strict=True)):
+        for index in range(per_class):
+            cells = np.random.default_rng([number, index]).integers(2, size=(64 // grain + 1,) * 2)
+            pixels = 40 + 170 * cells.repeat(grain, axis=0).repeat(grain, axis=1)[:64, :64]
+            write_image(folder / name / f"{number}-{index}.png", pixels.astype(np.uint8))
+    return folder
+
+
 def predictions(labels, predicted, groups=None, probabilities=None, classes=None):
     count = len(labels)
     classes = classes or int(max(*labels, *predicted)) + 1

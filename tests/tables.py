@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 from sklearn import metrics
 
-from harness.reported import METRICS, OVERALL, Claim, Figure
+from harness.results.claims import METRICS, OVERALL, Claim, Figure
 
 
 def random_matrices(rng, runs, classes=None, most=20_000):

@@ -10,7 +10,7 @@ import harness
 from harness.auditor import relations
 from harness.auditor.arithmetic import judge
 from harness.auditor.readings import families, fits, unit_choices
-from harness.reported import OVERALL, Claim, Figure, read_claims
+from harness.results.claims import OVERALL, Claim, Figure, read_claims
 from tests.tables import figures_of, random_claim
 
 

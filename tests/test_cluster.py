@@ -11,9 +11,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from harness.engine.pool import LocalPool
-from harness.engine.process import Call, _environment
-from harness.registry import select
+from harness.execution.pool import LocalPool
+from harness.execution.process import _environment
+from harness.execution.task import Call
+from harness.experiment.tasks.describe import Describe
+from harness.plugin.discovery import select
 from tests.test_faults import assert_no_worker_is_left, outcome, workers_in
 
 
@@ -91,7 +93,7 @@ def test_a_pool_runs_one_job_on_each_device_at_once(cli):
 
     def describe(number):
         with pytest.raises(Exception, match="instance of a stage"):
-            pool.call(Call(str(number), "loading.describe", (plugin,)))
+            pool.run(Call(Describe(plugin, ""), str(number), "torch"))
 
     def watch():
         while not done.is_set():
@@ -108,7 +110,7 @@ def test_a_pool_runs_one_job_on_each_device_at_once(cli):
 
 
 def test_each_worker_sees_only_its_own_gpu(monkeypatch):
-    monkeypatch.setattr("harness.engine.process.describe_device", str)
+    monkeypatch.setattr("harness.execution.process.describe_device", str)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     assert [
         _environment(d, "torch")["CUDA_VISIBLE_DEVICES"] for d in ("cuda:0", "cuda:1", "cpu")

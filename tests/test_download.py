@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness.data.cards import Card, Download
 from harness.data.download import download
-from harness.data.sources import Source
+from harness.data.locations import Location
 from tests.helpers import write_classes
 
 KAGGLE_TEST_PORT = 7777
@@ -130,7 +130,7 @@ def test_finished_parts_are_not_fetched_again(tmp_path, archive):
         urls = [
             f"http://127.0.0.1:{server.server_port}/{name}" for name in ("images.zip", "list.txt")
         ]
-        source = Source(
+        source = Location(
             "set", tmp_path / "set", Card(title="", downloads=[Download(url=url) for url in urls])
         )
         server.broken = {"/list.txt"}

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
 import harness
+from harness.common.errors import InputError
 from harness.data import duplicates
 from harness.data.scan import THUMBNAIL
-from harness.errors import InputError
 from tests.helpers import noise, write_image
 
 CHANGES = {

@@ -31,7 +31,7 @@ def workers_in(folder):
     return [
         p
         for p in found
-        if "harness.worker" in (p.info["cmdline"] or []) and p.info["cwd"] == str(folder)
+        if "harness.execution.worker" in (p.info["cmdline"] or []) and p.info["cwd"] == str(folder)
     ]
 
 

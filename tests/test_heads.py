@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
 
 from harness.heads import DISTANCES, Discriminant, KernelSVM, Neighbours
-from harness.heads.calibration import fit_sharpness, log_probabilities
+from harness.heads.calibration import fit_inverse_temperature, log_probabilities
 from harness.heads.reuse import reusing
 
 
@@ -119,9 +119,9 @@ def test_calibration_recovers_a_temperature_and_stays_short_of_certainty():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(6000, 3))
     labels = (softmax(2 * scores, axis=1).cumsum(1) < rng.random((6000, 1))).sum(1)
-    assert fit_sharpness(scores, labels, 3, pairwise=False) == pytest.approx(2, rel=0.07)
+    assert fit_inverse_temperature(scores, labels, 3, pairwise=False) == pytest.approx(2, rel=0.07)
     separable = np.eye(2)[[0, 0, 0, 1, 1, 1]]
-    sharpness = fit_sharpness(separable, separable.argmax(1), 2, pairwise=False)
+    sharpness = fit_inverse_temperature(separable, separable.argmax(1), 2, pairwise=False)
     assert np.exp(
         log_probabilities(separable, sharpness, 2, pairwise=False)
     ).max() == pytest.approx(0.8, abs=0.01)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.tables import read_table, write_table
+from harness.storage.csv_files import read_table, write_table
 from tests.helpers import write_image
 
 CLEAN = "path,label,patient\nimg/a.png,covid,007\nimg/b.png,covid,7\nimg/c d.png,normal,1e3\n"

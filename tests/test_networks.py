@@ -13,13 +13,14 @@ from torch.utils.checkpoint import checkpoint
 
 from harness.kerasnet.model import KerasModel
 from harness.plugin import Augmentation, Job, Part, Setup
+from harness.plugin.discovery import select
+from harness.plugin.loader import load_method
 from harness.plugin.space import defaults
-from harness.registry import select
-from harness.torchnet import kernels, load_pretrained
+from harness.torchnet import load_pretrained
 from harness.torchnet.augment import augment
-from harness.torchnet.fusing import find_blocks, fused
-from harness.torchnet.inference import for_inference
-from harness.worker.loading import load_method
+from harness.torchnet.speedups import kernels
+from harness.torchnet.speedups.fusing import find_blocks, fused
+from harness.torchnet.speedups.inference import for_inference
 
 NETWORKS = [("bayes-squeezenet", 0), ("sqnet", 0), ("covidnet", 0), ("fusion", 0), ("fusion", 1)]
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -197,7 +198,7 @@ def test_a_pooled_block_matches_its_three_layers(
     inputs, outputs, kernel, side, dtype, tolerance, training, monkeypatch
 ):
     """Half its scales are negative, and its last piece is short. bfloat16 moves some maxima."""
-    monkeypatch.setattr("harness.torchnet.pooled_block._VALUES_PER_THREAD", 1)
+    monkeypatch.setattr("harness.torchnet.speedups.pooled_block._VALUES_PER_THREAD", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     torch.manual_seed(0)
     convolution, norm = nn.Conv2d(inputs, outputs, kernel, padding="same"), nn.BatchNorm2d(outputs)
@@ -318,9 +319,9 @@ def test_augmentation_gives_each_variant_and_leaves_variant_0_alone(device):
         np.random.default_rng(0).integers(40, 200, (32, 32)), device=device
     ).float()
     declared = load_method(select("bayes-squeezenet")[0]).augmentation
-    variants = augment(image.expand(24, -1, -1), declared, np.arange(24))
-    assert declared.variants == len(variants.flatten(1).cpu().unique(dim=0)) == 24
-    assert torch.equal(variants[0], image)
+    combinations = augment(image.expand(24, -1, -1), declared, np.arange(24))
+    assert declared.combinations == len(combinations.flatten(1).cpu().unique(dim=0)) == 24
+    assert torch.equal(combinations[0], image)
 
     def changed(**levels):
         return augment(image[None], Augmentation(**levels), np.array([1]))[0]

@@ -9,9 +9,9 @@ import zipfile
 import pytest
 
 import harness
+from harness.experiment.tasks.predict import MODEL_FORMAT
 from harness.results import store
 from harness.results.records import FORMAT
-from harness.worker.requests import MODEL_FORMAT
 from tests.helpers import ROOT, read_csv
 
 SAMPLES = ROOT / "tests" / "formats"

@@ -7,20 +7,18 @@ import pytest
 
 import harness
 from harness.data.split import label_dataset
-from harness.engine.options import DataOptions
-from harness.engine.planning import describe_all, split_for
-from harness.registry import select
+from harness.experiment.planner import describe_all, split_for
+from harness.plugin.discovery import select
+from harness.protocols import PAPER
 from tests.helpers import read_csv
 
 
 @pytest.fixture(scope="module")
 def split_of():
     def split_of(method, protocol="paper", dataset="demo"):
-        data, options = (
-            label_dataset(harness.get_data(dataset)),
-            DataOptions(dataset=dataset, protocol=protocol),
-        )
-        return split_for(data, options, 0, describe_all(select(method))[method])
+        experiment = harness.Experiment.of(method, dataset, protocol=protocol)
+        data = label_dataset(harness.get_data(dataset))
+        return split_for(data, experiment, describe_all(select(method), "torch")[method])
 
     return split_of
 
@@ -35,12 +33,12 @@ def test_bayes_squeezenet_augments_covidx_before_it_splits(real_data, split_of):
     assert np.bincount(data.labels[np.r_[fold.train, fold.val, fold.test]]).tolist() == [1536] * 3
     assert sizes(fold) == pytest.approx([3687, 462, 459], abs=3)
     is_covid = data.labels[fold.test] == data.classes.index("COVID-19")
-    assert set(np.array(split.leaks(fold))[is_covid]) == {"copy"}
-    assert not fold.variants["test"][~is_covid].any()
+    assert set(np.array(PAPER.leaks(data, fold))[is_covid]) == {"copy"}
+    assert not fold.combinations["test"][~is_covid].any()
     items = [
         item
         for part, rows in fold.parts().items()
-        for item in zip(rows, fold.variants[part], strict=True)
+        for item in zip(rows, fold.combinations[part], strict=True)
     ]
     assert len(set(items)) == len(items)
 
@@ -52,8 +50,8 @@ def test_the_grouped_control_has_the_same_sizes_and_no_leak(split_of, method):
     leaky, grouped = split_of(method), split_of(method, "paper-grouped")
     for one, other in zip(leaky.folds, grouped.folds, strict=True):
         assert sizes(other) == pytest.approx(sizes(one), rel=0.02, abs=5)
-        assert any(leaky.leaks(one))
-        assert not any(grouped.leaks(other))
+        assert any(PAPER.leaks(leaky.data, one))
+        assert not any(PAPER.leaks(grouped.data, other))
 
 
 def test_each_paper_has_its_own_ratios_and_repeats(split_of):
@@ -67,7 +65,7 @@ def test_each_paper_has_its_own_ratios_and_repeats(split_of):
     tested = Counter(
         item
         for f in split_of("sqnet").folds
-        for item in zip(f.test, f.variants["test"], strict=True)
+        for item in zip(f.test, f.combinations["test"], strict=True)
     )
     assert set(tested.values()) == {1}
     assert len(tested) == pytest.approx(3 * 1807 / 2, abs=10)
@@ -94,7 +92,7 @@ def test_repeats_share_one_search_and_make_one_unranked_row(cli, headline, choos
     assert len(set(row["fold_accuracies"])) > 1
     assert row["rank"] is None
     assert row["leaks"]["patient"] > 0
-    (stored,) = harness.api.standings.read_results(cli.folder).rows()
+    (stored,) = harness.api.leaderboard.read_results(cli.folder).rows()
     assert [len(stage.trials) for stage in stored.stages] == [2, 0, 0]
     assert len({stage.settings["rate"] for stage in stored.stages}) == 1
 
@@ -135,7 +133,7 @@ def test_only_a_papers_protocol_picks_on_test_data(cli):
     lines = read_csv((cli.folder / rows["picked"]["predictions"]).read_text())
     assert {line["path"] for line in lines} < {row["path"] for row in harness.split("demo")}
     assert sum(line["leak"] == "copy" for line in lines) == rows["picked"]["leaks"]["copy"] > 0
-    assert rows["folded"]["accuracy"] > 0.5
+    assert rows["folded"]["balanced_accuracy"] > 0.6
 
 
 def test_ablations_share_what_they_do_not_change(demo_run, cli):

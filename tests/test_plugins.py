@@ -1,6 +1,8 @@
 import pytest
+from safetensors.numpy import load_file
 
 import harness
+from harness.plugin import Weights
 from tests.helpers import ALL
 
 
@@ -89,10 +91,16 @@ def test_another_package_registers_through_an_entry_point(cli, patches):
     assert cli.rows()["theirs"]["accuracy"] > 0.9
 
 
-def test_comparison_networks_run_by_name_with_their_weights(real_weights, patches, cli):
-    rows = harness.run("timm:resnet18,features:resnet18", patches, budget="smoke").rows
+def test_comparison_networks_run_by_name_with_their_weights(real_weights, textures, cli):
+    rows = harness.run("timm:resnet18,features:resnet18", textures, budget="smoke").rows
     by_name = {row["method"]: row for row in rows}
-    assert by_name["features:resnet18"]["accuracy"] > 0.6
+    assert by_name["features:resnet18"]["accuracy"] > 0.9
+    assert by_name["timm:resnet18"]["accuracy"] > 0.6
+    frozen = load_file(
+        harness.save_model("features:resnet18", "kept") / "stage-0/model.safetensors"
+    )
+    pretrained = load_file(Weights.timm("resnet18").locate())
+    assert all((tensor == pretrained[name]).all() for name, tensor in frozen.items())
     assert by_name["timm:resnet18"]["parameters"] == 11_178_051
     assert "Did you mean 'resnet18'?" in cli("check timm:resnet81", code=2).stderr
 

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 import harness
+from harness.experiment.planner import describe_all
+from harness.experiment.stage_budget import resolution, stage_budget
+from harness.plugin.discovery import select
 from tests.helpers import ALL, Cli, read_csv, write_classes
 
 
@@ -105,16 +108,16 @@ def test_smoke_on_covidx_scores_every_row_on_the_same_images(real_data, real_wei
     assert rows["fusion"]["validation_balanced_accuracy"] > 0.6
 
 
-def test_the_bayesian_cnn_runs_on_tensorflow_as_a_row_of_its_own(cli, patches):
+def test_the_bayesian_cnn_runs_on_tensorflow_as_a_row_of_its_own(cli, textures):
     line = (
-        f"run --method bayesian-cnn --dataset {patches} --budget smoke --published --set "
+        f"run --method bayesian-cnn --dataset {textures} --budget smoke --published --set "
         "batch_size=16 --set epochs=6"
     )
     for backend in ("tensorflow", "torch"):
         cli(line, env={"KERAS_BACKEND": backend})
     rows = cli.json("leaderboard")
     assert {row["backend"] for row in rows} == {"tensorflow", "torch"}
-    assert all(row["validation_balanced_accuracy"] > 0.6 for row in rows)
+    assert all(row["accuracy"] > 0.8 for row in rows)
 
 
 SPY = '''
@@ -250,14 +253,10 @@ def test_set_and_published_make_rows_and_tables_of_their_own(cli, patches):
     [("smoke", 128, 2, 2), ("quick", 128, 6, 10), ("standard", 448, 30, 20), ("paper", 448, 0, 5)],
 )
 def test_each_budget_is_counts(budget, size, trials, epochs):
-    from harness.budgets import BUDGETS
-    from harness.engine.allowance import allowance, resolution
-    from harness.engine.planning import describe_all
-    from harness.registry import select
-
-    spec = describe_all(select("covidnet"))["covidnet"]
-    given = allowance(spec.stages[0], spec.stages[0].space, BUDGETS[budget], train=4000)
-    assert (resolution(spec, BUDGETS[budget]), given.trials, given.epochs) == (size, trials, epochs)
+    method = describe_all(select("covidnet"), "torch")["covidnet"]
+    experiment = harness.Experiment.of("covidnet", "demo", budget=budget)
+    given = stage_budget(method.stages[0], method.stages[0].space, experiment.counts(), train=4000)
+    assert (resolution(method, experiment), given.trials, given.epochs) == (size, trials, epochs)
 
 
 @pytest.mark.parametrize(("budget", "prunes"), [("standard", True), ("paper", False)])

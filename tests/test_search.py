@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from harness.engine.search import pruning_limits, search, suggest, winner
-from harness.errors import MethodError
+from harness.common.errors import MethodError
+from harness.experiment.records import Trial
+from harness.experiment.search import pruning_limits, search, suggest, winner
 from harness.plugin import Choice, Fixed, Integer, LogUniform, Uniform
 from harness.plugin.space import defaults
-from harness.results.records import Trial
 
 SPACE = {"rate": LogUniform(1e-6, 1, default=1), "momentum": Uniform(0, 1, default=0)}
 

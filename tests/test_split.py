@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 import harness
 from harness.data.partition import partition
-from harness.data.split import STRICT_SHARES, label_dataset, make_split
+from harness.data.split import label_dataset
+from harness.protocols import STRICT
+from harness.protocols.protocol import SplitRequest
+from harness.protocols.strict import SHARES
 from tests.helpers import noise, write_classes, write_image
 
 
@@ -20,7 +23,7 @@ def demo():
 @settings(max_examples=40)
 @given(st.integers(0, 2**31 - 1), st.integers(1, 5))
 def test_no_group_patient_or_duplicate_is_in_two_parts(demo, seed, folds):
-    split = make_split(demo, folds=folds, seed=seed)
+    split = STRICT.split(demo, SplitRequest(seed, folds))
     for fold in split.folds:
         part_of = {row: part for part, rows in fold.parts().items() for row in rows}
         assert sorted(np.r_[fold.train, fold.val, fold.test]) == list(range(len(demo.labels)))
@@ -43,20 +46,16 @@ def test_every_part_gets_every_class_whatever_the_order(sizes, seed, random):
         for g, n in enumerate(own)
         for _ in range(n)
     ]
-    dealt = dict(
-        zip(images, partition(*zip(*images, strict=True), STRICT_SHARES, seed), strict=True)
-    )
+    dealt = dict(zip(images, partition(*zip(*images, strict=True), SHARES, seed), strict=True))
     assert len({(label, part) for (_, label), part in dealt.items()}) == 3 * len(sizes)
     random.shuffle(images)
-    assert partition(*zip(*images, strict=True), STRICT_SHARES, seed).tolist() == [
+    assert partition(*zip(*images, strict=True), SHARES, seed).tolist() == [
         dealt[i] for i in images
     ]
 
 
 def test_a_split_is_the_same_on_every_machine():
-    parts = partition(
-        [f"g{n // 2}" for n in range(40)], [n // 20 for n in range(40)], STRICT_SHARES, 0
-    )
+    parts = partition([f"g{n // 2}" for n in range(40)], [n // 20 for n in range(40)], SHARES, 0)
     assert "".join(map(str, parts[::2])) == "00001020200000020210"
 
 
@@ -81,7 +80,7 @@ def test_covidx_is_stratified_and_keeps_its_patients_apart(real_data, cli):
     assert set(totals) == {"COVID-19", "normal", "pneumonia"}
     for label, total in totals.items():
         shares = [counts[label, part] / total for part in ("train", "val", "test")]
-        assert shares == pytest.approx(STRICT_SHARES, abs=0.03)
+        assert shares == pytest.approx(SHARES, abs=0.03)
     part_of, parts = {r["path"].rpartition("/")[2]: r["split"] for r in rows}, defaultdict(set)
     for path in (real_data / "covidx").glob("*_split.txt"):
         for patient, name, _ in map(str.split, path.read_text().splitlines()):

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.data.cards import card_names, load_card
-from harness.data.sources import find_source
-from harness.registry import clash, find_plugins, listed_name
+from harness.data.locations import locate
+from harness.plugin.discovery import clash, find_plugins, listed_name
 
 
 def list_methods() -> list[dict[str, Any]]:
@@ -38,7 +38,7 @@ def list_datasets(data_dir: str | Path | None = None) -> list[dict[str, Any]]:
             "size": card.size,
             "counts": card.counts,
             "present": card.synthetic
-            or all(part.is_present() for part in find_source(name, data_dir).parts()),
+            or all(part.is_present() for part in locate(name, data_dir).parts()),
         }
         for name, card in cards.items()
     ]

@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+from harness.common.errors import InputError, MethodError
 from harness.data.check import DataReport, check_dataset
 from harness.data.dataset import load_dataset
 from harness.data.duplicates import find_duplicates
-from harness.data.sources import find_source
+from harness.data.locations import locate
 from harness.data.split import label_dataset
-from harness.engine.options import DataOptions
-from harness.engine.planning import describe_all, split_for
-from harness.errors import InputError, MethodError
-from harness.registry import select
+from harness.execution.process import keras_backend
+from harness.experiment.experiment import Experiment
+from harness.experiment.planner import describe_all, split_for
+from harness.plugin.discovery import select
+from harness.views.contact_sheet import draw_pairs
 
 
 def check_data(
@@ -21,12 +23,8 @@ def check_data(
     sheet: str | Path | None = None,
 ) -> DataReport:
     """Counts, groups, duplicates and shortcuts. Duplicates are drawn on `sheet`, if it is given."""
-    data = label_dataset(
-        load_dataset(find_source(dataset, data_dir), skip_unreadable=True), classes
-    )
+    data = label_dataset(load_dataset(locate(dataset, data_dir), skip_unreadable=True), classes)
     if sheet and data.duplicates:
-        from harness.views.contact_sheet import draw_pairs
-
         draw_pairs(data.dataset, data.dataset, data.duplicates, Path(sheet))
     return check_dataset(data)
 
@@ -36,22 +34,21 @@ def split(
 ) -> list[dict[str, Any]]:
     """Each image's `path`, `label`, `group` and `split`, and its `fold` where there are several.
 
-    The options are the fields of `DataOptions`. A paper's protocol needs its `method`.
+    The options are the fields of `Experiment`. A paper's protocol needs its `method`.
     """
-    checked, spec = DataOptions(dataset=dataset, **options), None
-    if len(checked.seeds) > 1:
-        raise InputError("A split has one seed.")
-    if checked.is_papers_own:
+    experiment, described = Experiment.of(method or "", dataset, **options), None
+    if experiment.rules.follows_paper:
         if not method or len(plugins := select(method)) > 1:
             raise InputError(
-                f"--protocol {checked.protocol} needs one --method: each paper has its own split."
+                f"--protocol {experiment.protocol} needs one --method: papers split differently."
             )
-        if isinstance(described := describe_all(plugins)[plugins[0].name], MethodError):
-            raise described
-        spec = described
-    loaded = load_dataset(find_source(dataset, checked.data_dir), checked.skip_unreadable)
-    data = label_dataset(loaded, checked.classes)
-    folds = split_for(data, checked, checked.seeds[0], spec).folds
+        (found,) = describe_all(plugins, keras_backend()).values()
+        if isinstance(found, MethodError):
+            raise found
+        described = found
+    loaded = load_dataset(locate(dataset, experiment.data_dir), experiment.skip_unreadable)
+    data = label_dataset(loaded, experiment.classes)
+    folds = split_for(data, experiment, described).folds
     rows = [
         {
             "path": loaded.samples[row].path,
@@ -64,9 +61,7 @@ def split(
         for part, members in fold.parts().items()
         for row in members
     ]
-    return sorted(
-        rows, key=lambda row: (row.get("fold"), row["path"]) if len(folds) > 1 else row["path"]
-    )
+    return sorted(rows, key=lambda row: (row.get("fold", 0), row["path"]))
 
 
 def duplicates(
@@ -77,13 +72,11 @@ def duplicates(
     sheet: str | Path | None = None,
 ) -> list[dict[str, Any]]:
     """Pairs `a`, `b` with their `similarity`, within `dataset` or from it to `other`."""
-    first = load_dataset(find_source(dataset, data_dir), skip_unreadable)
-    second = load_dataset(find_source(other, data_dir), skip_unreadable) if other else None
+    first = load_dataset(locate(dataset, data_dir), skip_unreadable)
+    second = load_dataset(locate(other, data_dir), skip_unreadable) if other else None
     pairs = find_duplicates(first, second)
     second = second or first
     if sheet and pairs:
-        from harness.views.contact_sheet import draw_pairs
-
         draw_pairs(first, second, pairs, Path(sheet))
     return [
         {"a": first.samples[a].path, "b": second.samples[b].path, "similarity": similarity}

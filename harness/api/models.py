@@ -12,22 +12,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from harness.cache import existing_folder
+from harness.common.errors import InputError, bullet_list, counted
+from harness.common.threads import map_in_threads
 from harness.data.images import UnreadableError, decode, is_image, read_file
 from harness.data.tree import walk
-from harness.engine.pool import LocalPool
-from harness.engine.process import Call
-from harness.errors import InputError, bullet_list, counted
-from harness.files import file_digest
-from harness.machine import find_devices
+from harness.execution.devices import find_devices
+from harness.execution.pool import LocalPool
+from harness.execution.process import keras_backend
+from harness.execution.task import Call, R, Task
+from harness.experiment.tasks.fit import MODEL
+from harness.experiment.tasks.predict import MODEL_FORMAT, Predict, Preload, SavedModel, SavedStage
 from harness.plugin import Array
-from harness.registry import select
-from harness.results.boards import read_results
-from harness.results.finding import Which, find_row
+from harness.plugin.discovery import select
+from harness.results.lookup import Which, look_up
 from harness.results.rows import Row
 from harness.scoring.predictions import rounded
-from harness.threads import map_in_threads
-from harness.worker.requests import MODEL_FORMAT, SavedModel, SavedStage
+from harness.storage.cache import CacheEntry
+from harness.storage.digests import file_digest
 
 NOT_A_DIAGNOSIS = (
     "This is not a diagnosis. These are research models, not validated for clinical use."
@@ -42,18 +43,16 @@ class ModelWorker:
     def __init__(self, saved: SavedModel, device: str) -> None:
         (self.plugin,), self.saved = select([saved.method]), saved
         self._pool, self._loader = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
-        self._loading = self._loader.submit(self._call, "predicting.load")
+        preload = Call(Preload(self.plugin, saved), "model", keras_backend())
+        self._loading = self._loader.submit(self._pool.run, preload)
 
-    def call(self, task: str, *arguments: object) -> Any:
+    def run(self, task: Task[R]) -> R:
         self._loading.result()
-        return self._call(task, *arguments)
+        return self._pool.run(Call(task, "model", keras_backend()))
 
     def close(self) -> None:
         self._pool.close()
         self._loader.shutdown()
-
-    def _call(self, task: str, *arguments: object) -> Any:
-        return self._pool.call(Call("model", task, (self.plugin, self.saved, *arguments)))
 
 
 def predict(
@@ -71,7 +70,7 @@ def predict(
     if (Path(model) / INDEX).is_file():
         saved = _read_folder(Path(model))
     else:
-        saved = cached_model(find_row(read_results(Path(out)), str(model), which or Which()))
+        saved = cached_model(look_up(str(model), which, out))
     with closing(ModelWorker(saved, device)) as runner:
         paths = [path for each in map(Path, images) for path in _image_files(each)]
         if not paths:
@@ -79,7 +78,8 @@ def predict(
         step = max(1, _PIXELS_PER_CALL // saved.size**2)
         batches = (paths[start : start + step] for start in range(0, len(paths), step))
         values = [
-            runner.call("predicting.predict", read_images(batch, saved.size)) for batch in batches
+            runner.run(Predict(runner.plugin, saved, read_images(batch, saved.size)))
+            for batch in batches
         ]
     return [
         {"path": str(path), "predicted": saved.classes[row.argmax()]}
@@ -92,10 +92,7 @@ def save_model(
     method: str, folder: str | Path, which: Which | None = None, *, out: str | Path = "."
 ) -> Path:
     """Copy a fitted method out of the cache, into a new folder that can be kept and shared."""
-    saved, folder = (
-        cached_model(find_row(read_results(Path(out)), method, which or Which())),
-        Path(folder),
-    )
+    saved, folder = cached_model(look_up(method, which, out)), Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Name a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -113,19 +110,17 @@ def save_model(
     return folder
 
 
-def cached_model(row: Row, fold: int = 0) -> SavedModel:
+def cached_model(row: Row) -> SavedModel:
     result, stages = row.result, {}
-    for stage in result.folds[fold].stages:
-        if (folder := existing_folder("models", stage.model)) is None:
+    for stage in result.folds[0].stages:
+        if not (entry := CacheEntry("models", stage.model)).exists():
             raise InputError(
                 f"The model of {result.label} is not in this cache. To fit it again: "
-                f"{result.command} --refit"
+                f"{row.experiment.command} --refit"
             )
-        stages[stage.name] = SavedStage(str(folder / "model"), stage.settings)
-    table = result.table
-    return SavedModel(
-        MODEL_FORMAT, result.method, table.data.classes, result.resolution, table.seed, stages
-    )
+        stages[stage.name] = SavedStage(str(entry.folder / MODEL), stage.settings)
+    classes, experiment = result.data.classes, row.experiment
+    return SavedModel(experiment.method, classes, result.resolution, experiment.seed, stages)
 
 
 def read_images(paths: Sequence[Path], size: int) -> Array:
@@ -142,9 +137,9 @@ def read_images(paths: Sequence[Path], size: int) -> Array:
 
 
 def _image_files(path: Path) -> list[Path]:
-    return (
-        [path / name for name in walk(path) if is_image(path / name)] if path.is_dir() else [path]
-    )
+    if not path.is_dir():
+        return [path]
+    return [path / name for name in walk(path) if is_image(path / name)]
 
 
 def _read_folder(folder: Path) -> SavedModel:

@@ -12,8 +12,8 @@ import numpy as np
 from harness.auditor import solver
 from harness.auditor.readings import Spans, describe, span, unit_choices
 from harness.auditor.relations import Conflict, conflicts
-from harness.errors import counted
-from harness.reported import OVERALL, Claim, Figure
+from harness.common.errors import counted
+from harness.results.claims import OVERALL, Claim, Figure
 from harness.scoring.intervals import recall_bounds
 
 SECONDS = 5.0
@@ -37,7 +37,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     source: str = ""
     classes: list[str] = []
     matrix: list[list[int]] | None = None
-    """Rows are the true classes. For a mean of runs, it is their sum."""
+    """Indices are the true classes. For a mean of runs, it is their sum."""
     reading: str = ""
     conflicts: list[Disagreement] = []
     assumed: str = ""
@@ -59,7 +59,7 @@ def judge(claim: Claim, seconds: float = SECONDS) -> Verdict:
         return blank
     # What is ruled out must be ruled out under the widest reading; what fits, under the plain one.
     lenient = replace(claim, figures=_without_means_of_printed(claim))
-    slack = _MEAN_OF_ROUNDED * (claim.runs > 1)
+    slack = _MEAN_OF_ROUNDED if claim.runs > 1 else 0
     loose = list(unit_choices(lenient.figures, slack))
     broken = [conflicts(lenient, spans) for spans in loose]
     if all(found and found[0].decisive for found in broken):
@@ -104,12 +104,13 @@ def _possible(blank: Verdict, claim: Claim, found: solver.Found, dropped: Sequen
     matrix = found.matrices.sum(axis=0)
     labels = [*claim.supports, *(f"class {n + 1}" for n in range(len(claim.supports), len(matrix)))]
     words = [describe(found.reading, labels)]
-    words += [f"overall {', '.join(dropped)} as the mean of the printed class figures"] * bool(
-        dropped
-    )
+    if dropped:
+        words.append(f"overall {', '.join(dropped)} as the mean of the printed class figures")
     reading = "; ".join(filter(None, [*words, "figures as rounded or truncated"]))
-    of_runs = f"{claim.runs} runs {'pooled' if found.pooled else 'summed'}, " * (claim.runs > 1)
-    sizes = " with example class sizes" * (claim.sizes is None)
+    of_runs = (
+        f"{claim.runs} runs {'pooled' if found.pooled else 'summed'}, " if claim.runs > 1 else ""
+    )
+    sizes = " with example class sizes" if claim.sizes is None else ""
     reason = (
         f"The matrix {matrix.tolist()}{sizes} fits ({of_runs}{matrix.trace():,} of "
         f"{matrix.sum():,} right), reading {reading}. Consistent is not validated."
@@ -133,7 +134,7 @@ def _impossible(blank: Verdict, found: Sequence[Conflict]) -> Verdict:
         + (f" (off by at least {each.gap_points:g} points)." if each.gap_points else ".")
         for each in listed[:2]
     ]
-    more = [f"{counted(len(listed) - 2, 'more conflict')}."] * (len(listed) > 2)
+    more = [f"{counted(len(listed) - 2, 'more conflict')}."] if len(listed) > 2 else []
     reason = " ".join([*sentences, *more, f"Assumed: {blank.assumed}."])
     return msgspec.structs.replace(blank, verdict="impossible", reason=reason, conflicts=listed)
 
@@ -172,7 +173,8 @@ def _assumptions(claim: Claim) -> str:
         )
         averages = "one kind of average throughout"
     runs = f"a mean of {claim.runs} runs, each with" if claim.runs > 1 else "one test set with"
-    return f"{runs} {sizes}{' (inferred)' * claim.inferred}; rounding or truncation; {averages}"
+    inferred = " (inferred)" if claim.inferred else ""
+    return f"{runs} {sizes}{inferred}; rounding or truncation; {averages}"
 
 
 def _accuracy_interval(claim: Claim) -> list[float] | None:

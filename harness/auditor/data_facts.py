@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import labels
+from harness.common import class_names
 from harness.data.cards import Folders, Patients, load_card
 from harness.data.dataset import load_dataset
-from harness.data.sources import find_source
-from harness.reported import Claim
+from harness.data.locations import locate
+from harness.results.claims import Claim
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,16 @@ class DataFacts:
         return [
             f"{size:,} {label} test images, from {have:,} in all of {self.name}"
             for label, size in claim.supports.items()
-            if size and 0 < (have := self.originals.get(labels.meaning(label), 0)) < size
+            if size and 0 < (have := self.originals.get(class_names.meaning(label), 0)) < size
         ]
 
 
 def data_facts(dataset: str | Path, data_dir: str | Path | None) -> DataFacts:
     """From the card, which describes the published set; without one, from the files."""
-    source = find_source(dataset, data_dir)
-    card, counts = source.card, Counter[str]()
+    location = locate(dataset, data_dir)
+    card, counts = location.card, Counter[str]()
     if card.licence and not card.synthetic:
-        parts = [load_card(part.name) for part in source.parts()]
+        parts = [load_card(part.name) for part in location.parts()]
         has_ids = not any(
             isinstance(part.layout, Folders)
             and (part.patients == Patients() or part.patients.runs_of)
@@ -41,9 +41,9 @@ def data_facts(dataset: str | Path, data_dir: str | Path | None) -> DataFacts:
         )
         sizes = card.counts
     else:
-        samples = load_dataset(source, skip_unreadable=True).samples
+        samples = load_dataset(location, skip_unreadable=True).samples
         has_ids, sizes = any(s.patient for s in samples), Counter(s.label for s in samples)
     for label, count in sizes.items():
-        counts[labels.meaning(label)] += count
-    counts[labels.PNEUMONIA] += counts[labels.BACTERIAL] + counts[labels.VIRAL]
-    return DataFacts(source.name, dict(counts), card.confounds, has_ids)
+        counts[class_names.meaning(label)] += count
+    counts[class_names.PNEUMONIA] += counts[class_names.BACTERIAL] + counts[class_names.VIRAL]
+    return DataFacts(location.name, dict(counts), card.confounds, has_ids)

@@ -6,7 +6,8 @@ import numpy as np
 
 from harness.auditor.runs import Runs
 from harness.auditor.step import Step
-from harness.reported import OVERALL
+from harness.protocols import PAPER, PAPER_GROUPED, STRICT
+from harness.results.claims import OVERALL
 from harness.results.rows import Row
 from harness.scoring.paired import paired_difference, unpaired_difference
 from harness.scoring.predictions import Predictions
@@ -18,17 +19,19 @@ from harness.views.text import measured, p_value, percent, points
 def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
     step, claim = Step("Procedure"), runs.claim
     if data := runs.data:
-        kinds = ["synthetic"] * data.synthetic + ["no pretrained weights"] * (not data.pretrained)
+        kinds = ["synthetic"] if data.synthetic else []
+        if not data.pretrained:
+            kinds.append("no pretrained weights")
         notes = [note for note in data.notes if not any(note in said for said in already_said)]
         opening = f"Our runs are on {', '.join([data.name, *kinds])}; scores are in percent."
         step.findings.append(" ".join([opening, *notes]))
     if claim:
         step.findings.append(f"Reported: accuracy {claim.accuracy_text} on {describe_data(claim)}.")
-    protocols = {"paper": runs.paper, "paper-grouped": runs.grouped, "strict": runs.strict}
+    protocols = {PAPER: runs.paper, PAPER_GROUPED: runs.grouped, STRICT: runs.strict}
     for protocol, row in protocols.items():
         if row:
-            step.findings.append(f"{protocol} ({_kind(runs, row)}): {_outcome(row)}")
-        elif claim or protocol == "strict":
+            step.findings.append(f"{protocol.name} ({_kind(runs, row)}): {_outcome(row)}")
+        elif claim or protocol is STRICT:
             step.commands.append(runs.command([runs.method], protocol, runs.paper or runs.strict))
     step.findings += _differences(runs)
     if runs.paper and any(runs.paper.leak_counts().values()):
@@ -39,7 +42,7 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
 def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
     question = "What does a model score that sees only each image's border, or an 8x8 thumbnail?"
     step, strict = Step("Shortcuts", questions=[question]), runs.strict
-    found = {row.result.label: row for row in runs.beside(strict)} if strict else {}
+    found = {row.label: row for row in runs.beside(strict)} if strict else {}
     for name in baselines:
         if strict and (baseline := found.get(name)):
             margin = paired_difference(strict.predictions, baseline.predictions)
@@ -51,7 +54,9 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
                 f"{margin.verdict}."
             )
     if lacking := [name for name in baselines if name not in found]:
-        step.commands.append(runs.command([runs.method] * (not strict) + lacking, "strict", strict))
+        step.commands.append(
+            runs.command(lacking if strict else [runs.method, *lacking], STRICT, strict)
+        )
     return step
 
 
@@ -59,8 +64,8 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
     step = Step("Transfer", questions=["How does the model do on images from other hospitals?"])
     row = next((row for row in (runs.strict, *runs.rows) if row and row.external), None)
     if row is None or (pooled := row.pooled_external) is None:
-        command = runs.command([runs.method], "strict", runs.strict)
-        step.commands.append(f"{command} --external {','.join(suggested) or 'YOUR_OTHER_SET'}")
+        external = suggested or ["YOUR_OTHER_SET"]
+        step.commands.append(runs.command([runs.method], STRICT, runs.strict, external))
         return step
     for record in row.result.external:
         step.findings.append(
@@ -78,8 +83,8 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
 def _kind(runs: Runs, row: Row) -> str:
     departures = runs.departures(row)
     kind = f"adapted: {', '.join(departures)}" if departures else "re-run"
-    kind = kind if runs.claim else f"{row.result.table.budget.name} budget"
-    return "; ".join(filter(None, [kind, row.result.variant]))
+    kind = kind if runs.claim else f"{row.experiment.budget} budget"
+    return "; ".join(filter(None, [kind, row.experiment.variant]))
 
 
 def _outcome(row: Row) -> str:
@@ -114,10 +119,8 @@ def _differences(runs: Runs) -> Iterator[str]:
     ):
         if first and second:
             found = unpaired_difference(first.predictions, second.predictions, metric)
-            unequal = first.result.table.budget != second.result.table.budget
-            yield (
-                f"{words}: {points(found.value, found.interval)}{', at unequal budgets' * unequal}."
-            )
+            caveat = "" if first.result.budget == second.result.budget else ", at unequal budgets"
+            yield f"{words}: {points(found.value, found.interval)}{caveat}."
 
 
 def _recalls(predictions: Predictions) -> Iterator[str]:

@@ -4,20 +4,21 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from harness.auditor.arithmetic import Verdict, judge
-from harness.cache import cached_value, existing_value
-from harness.files import digest
-from harness.machine import cpu_count
-from harness.provenance import source_digest
-from harness.reported import Claim
+from harness.common.threads import cpu_count
+from harness.results.claims import Claim
+from harness.storage.cache import CacheEntry, cached_value
+from harness.storage.digests import digest
+from harness.storage.versions import source_digest
 
 _ROWS_PER_PROCESS = 12
 """Fewer are judged sooner than a process starts."""
 
 
 def judge_all(claims: Sequence[Claim], seconds: float) -> list[Verdict]:
-    code = source_digest("auditor/*.py", "scoring/*.py", "reported.py")
+    code = source_digest("auditor/*.py", "scoring/*.py", "results/claims.py")
     keys = [digest(claim, list(claim.supports), code) for claim in claims]
-    verdicts = {key: known for key in keys if (known := existing_value("verdicts", key, Verdict))}
+    entries = (CacheEntry("verdicts", key) for key in keys)
+    verdicts = {entry.key: entry.read(Verdict) for entry in entries if entry.exists()}
     fresh = {key: claim for key, claim in zip(keys, claims, strict=True) if key not in verdicts}
     for key, verdict in zip(fresh, _judged(list(fresh.values()), seconds), strict=True):
         verdicts[key] = verdict

@@ -22,7 +22,7 @@ _SLACK = 1e-4
 _INFEASIBLE = 2
 _ENUMERATE_EVERY = 4
 
-Row = tuple[Array, float, float]
+Constraint = tuple[Array, float, float]
 """Slopes (classes, 2), and bounds on their product with the unknowns."""
 
 
@@ -64,12 +64,12 @@ def _halves(box: Box, point: Array | None) -> list[tuple[Array, Array]]:
 
 def _solve(reading: Reading, box: Box) -> tuple[bool, Array | None]:
     """Whether the box may hold a solution, and a candidate if the solver found one in time."""
-    rows = _matrix_rows(box.sizes)
+    rows = _matrix_constraints(box.sizes)
     for target in separable(reading, box):
-        rows += _rows(target, box)
+        rows += _constraints(target, box)
     for target in reading:
         if target.scope == "multiclass":
-            rows.append(_multiclass_row(target, box))
+            rows.append(_multiclass_constraint(target, box))
     slopes = np.array([row[0].ravel() for row in rows])
     bounds = np.array([row[1:] for row in rows]) - (slopes @ box.first.ravel())[:, None]
     scale = np.maximum(np.abs(slopes).max(axis=1), 1e-9)[:, None]
@@ -86,7 +86,7 @@ def _solve(reading: Reading, box: Box) -> tuple[bool, Array | None]:
     return True, box.first + solved.x.round().astype(int).reshape(-1, 2)
 
 
-def _matrix_rows(sizes: Array) -> list[Row]:
+def _matrix_constraints(sizes: Array) -> list[Constraint]:
     """A matrix exists when all calls add up, and no class's mistakes exceed all mistakes."""
     total, rows = float(sizes.sum()), []
     for index, size in enumerate(sizes):
@@ -96,7 +96,7 @@ def _matrix_rows(sizes: Array) -> list[Row]:
     return [*rows, (np.ones((len(sizes), 2)), total, total)]
 
 
-def _rows(target: Target, box: Box) -> list[Row]:
+def _constraints(target: Target, box: Box) -> list[Constraint]:
     weights, slopes = class_weights(target.scope, box.sizes), np.zeros((len(box.sizes), 2))
     if isinstance(target.scope, int) and target.metric in ("precision", "f1"):
         # A ratio of linear terms: top - bound * bottom keeps its sign.
@@ -126,7 +126,7 @@ def _plane(metric: str, box: Box, index: int) -> tuple[Array, Span]:
     return np.array(slopes), (constant, constant)
 
 
-def _multiclass_row(target: Target, box: Box) -> Row:
+def _multiclass_constraint(target: Target, box: Box) -> Constraint:
     """The coefficient's numerator is linear; its denominator is bounded over the box."""
     sizes = box.sizes.astype(float)
     total = sizes.sum()

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from harness.reported import OVERALL, Claim, Figure
+from harness.results.claims import OVERALL, Claim, Figure
 from harness.scoring import metrics
 from harness.scoring.predictions import Array
 
@@ -88,9 +88,9 @@ def families(claim: Claim, spans: Spans, classes: int) -> Iterator[Options]:
     labels = list(claim.supports)
     has_class_accuracy = any(f.metric == "accuracy" and f.label != OVERALL for f in spans)
     has_averages = any(f.metric != "accuracy" and f.label == OVERALL for f in spans)
-    kinds: list[Scope] = (
-        ["averaged", *[0, 1] * (classes == 2), "micro"] if has_averages else ["averaged"]
-    )
+    kinds: list[Scope] = ["averaged"]
+    if has_averages:
+        kinds += [0, 1, "micro"] if classes == 2 else ["micro"]
     balanced = claim.sizes is not None and len(set(claim.sizes)) == 1
     for kind, class_accuracy in product(
         kinds, [*_CLASS_ACCURACY][: 3 if has_class_accuracy else 1]
@@ -135,7 +135,7 @@ def oddness(reading: Reading) -> int:
     averages = {str(t.scope).partition("-")[0] for t in overall if t.figure.metric != "accuracy"}
     accuracies = [(t.scope, t.metric) for t in overall if t.figure.metric == "accuracy"]
     return (
-        2 * ({"macro", "weighted"} <= averages)
+        (2 if {"macro", "weighted"} <= averages else 0)
         + any(way != ("weighted", "recall") for way in accuracies)
         + any("harmonic" in str(target.scope) for target in overall)
     )

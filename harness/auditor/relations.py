@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.auditor.readings import EPSILON, Span, Spans, harmonic
-from harness.reported import OVERALL, Claim, Figure
+from harness.results.claims import OVERALL, Claim, Figure
 
 F1_ABOVE = "F1 is above the harmonic mean of precision and recall"
 ACCURACY_NOT_RECALL = "accuracy differs from mean recall on a balanced test set"
@@ -83,10 +83,9 @@ def _relations(claim: Claim, spans: Spans) -> Iterator[Conflict]:
         decisive = _distance(accuracy, against_rest) > EPSILON
         yield Conflict(ACCURACY_NOT_RECALL, two, _distance(accuracy, (low, high)), decisive)
     if claim.sizes is None and claim.total and (one := printed(OVERALL, "accuracy")):
-        images = claim.total * claim.runs
-        yield _whole_images(
-            one[0], spans, [images, *[images * count / 2] * claim.lists_all_classes]
-        )
+        images: float = claim.total * claim.runs
+        totals = [images, images * count / 2] if claim.lists_all_classes else [images]
+        yield _whole_images(one[0], spans, totals)
 
 
 def _whole_images(figure: Figure, spans: Spans, denominators: list[float]) -> Conflict:

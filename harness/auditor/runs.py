@@ -3,10 +3,15 @@
 import shlex
 from collections.abc import Sequence
 
-from harness.reported import Claim
-from harness.results.boards import Results
-from harness.results.finding import Which, rows_of
+from msgspec.structs import replace
+
+from harness.experiment.experiment import Experiment
+from harness.protocols import PAPER, PAPER_GROUPED, STRICT
+from harness.protocols.protocol import Protocol
+from harness.results.claims import Claim
+from harness.results.lookup import Which, rows_of
 from harness.results.rows import Row
+from harness.results.tables import Results
 from harness.views.leaderboard import closest_claim
 
 
@@ -20,57 +25,62 @@ class Runs:
         self.results, self.method = results, method
         rows = rows_of(results, method, which)
         papers = {claim.dataset for claim in claims if claim.method == method}
-        rows.sort(key=lambda row: (row.stored.published, row.result.table.data.name not in papers))
+        rows.sort(key=lambda row: (row.stored.shipped, row.result.data.name not in papers))
         self.rows = [row for row in rows if _data(row) == _data(rows[0])]
-        self.data = rows[0].result.table.data if rows else None
-        self.dataset = rows[0].result.dataset if rows else dataset
+        self.data = rows[0].result.data if rows else None
+        self.dataset = rows[0].experiment.dataset if rows else dataset
         classes = len(self.data.classes) if self.data else which.classes or 0
         self.claim = closest_claim(claims, method, self.dataset, classes)
-        self.paper = self._under("paper", None)
-        self.grouped = self._under("paper-grouped", self.paper)
-        self.strict = self._under("strict", self.paper)
+        self.paper = self._under(PAPER, None)
+        self.grouped = self._under(PAPER_GROUPED, self.paper)
+        self.strict = self._under(STRICT, self.paper)
 
     def departures(self, row: Row) -> list[str]:
         """What keeps a run from being a re-run of its paper."""
-        table, claim = row.result.table, self.claim
+        experiment, data, claim = row.experiment, row.result.data, self.claim
         checks = {
-            "other data": claim is None or claim.dataset != table.data.name,
-            "other classes": claim is None or len(claim.supports) != len(table.data.classes),
-            f"{table.budget.name} budget": table.budget.name != "paper",
-            "changed counts": bool(table.budget.changes()),
-            "changed settings": "=" in row.result.variant,
+            "other data": claim is None or claim.dataset != data.name,
+            "other classes": claim is None or len(claim.supports) != len(data.classes),
+            f"{experiment.budget} budget": experiment.budget != "paper",
+            "changed counts": bool(experiment.changed_counts),
+            "changed settings": bool(experiment.overrides),
         }
         return [words for words, departs in checks.items() if departs]
 
     def beside(self, row: Row) -> list[Row]:
         """The rows of its table."""
-        return next(b for b in self.results.boards if any(row is r for r in b.members)).scored
+        return next(b for b in self.results.tables if any(row is r for r in b.members)).scored
 
-    def command(self, methods: Sequence[str], protocol: str, like: Row | None) -> str:
+    def command(
+        self,
+        methods: Sequence[str],
+        protocol: Protocol,
+        like: Row | None,
+        external: Sequence[str] = (),
+    ) -> str:
         """A run on the same data with the same budget as `like`."""
-        words = ["harness", "run", "--method", ",".join(methods), "--dataset", self.dataset]
-        words += ["--protocol", protocol] * (protocol != "strict")
-        if like:
-            theirs = shlex.split(like.result.command)
-            for option in ("--budget", "--classes", "--seed"):
-                words += theirs[theirs.index(option) :][:2] if option in theirs else []
-            for name, count in like.result.table.budget.changes().items():
-                words += ["--set", f"{name}={count}"]
-            words += ["--published"] * ("--published" in theirs)
-        words += ["--out", str(self.results.out)] * (str(self.results.out) != ".")
-        return shlex.join(words)
+        model = like.experiment if like else Experiment(method="", dataset=self.dataset)
+        command = replace(
+            model,
+            method=",".join(methods),
+            protocol=protocol.name,
+            folds=model.folds if protocol.takes_folds else 1,
+            settings=model.changed_counts,
+            external=tuple(external),
+        ).command
+        out = str(self.results.out)
+        return command if out == "." else f"{command} --out {shlex.quote(out)}"
 
-    def _under(self, protocol: str, like: Row | None) -> Row | None:
+    def _under(self, protocol: Protocol, like: Row | None) -> Row | None:
         def likeness(row: Row) -> tuple[bool, ...]:
             if like is None:
                 return (not self.departures(row),)
-            ours, theirs = row.result, like.result
-            return (ours.table.budget == theirs.table.budget, ours.variant == theirs.variant)
+            same_variant = row.experiment.variant == like.experiment.variant
+            return (row.result.budget == like.result.budget, same_variant)
 
-        rows = (row for row in self.rows if row.result.table.protocol == protocol)
+        rows = (row for row in self.rows if row.experiment.rules is protocol)
         return max(rows, key=likeness, default=None)
 
 
 def _data(row: Row) -> tuple[object, ...]:
-    table = row.result.table
-    return (table.data.fingerprint, table.data.classes, table.seed)
+    return (row.result.data.fingerprint, row.result.data.classes, row.experiment.seed)

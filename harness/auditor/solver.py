@@ -12,7 +12,7 @@ from harness.auditor.proof import LINEAR, prove
 from harness.auditor.readings import Options, Reading, Spans, families, oddness
 from harness.auditor.relations import is_ruled_out
 from harness.auditor.witness import Shape, hunt
-from harness.reported import Claim
+from harness.results.claims import Claim
 from harness.scoring.predictions import Array
 
 

@@ -7,8 +7,8 @@ from statistics import median
 from harness.auditor.arithmetic import Verdict
 from harness.auditor.data_facts import DataFacts
 from harness.auditor.step import Step
-from harness.errors import counted
-from harness.reported import Claim
+from harness.common.errors import counted
+from harness.results.claims import Claim
 from harness.views.text import NONE, percent
 
 SMALL_GAP = 0.5
@@ -22,10 +22,10 @@ def arithmetic_step(
     step = Step("Arithmetic")
     for claim, verdict in zip(claims, verdicts, strict=True):
         if claim in shown:
-            source = f" ({claim.source})" * bool(claim.source)
-            inferred = " The class sizes are inferred." * (
-                claim.inferred and verdict.verdict != "impossible"
-            )
+            source = f" ({claim.source})" if claim.source else ""
+            inferred = ""
+            if claim.inferred and verdict.verdict != "impossible":
+                inferred = " The class sizes are inferred."
             step.findings.append(
                 f"{claim.model}{source}: {verdict.verdict}. "
                 f"{verdict.reason}{inferred}{_interval(claim, verdict)}"

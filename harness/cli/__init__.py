@@ -7,9 +7,9 @@ import sys
 
 import typer
 
-from harness.cli import auditing, data, inspecting, plugins, running
+from harness.cli import data, models, plugins, reviews, runs
 from harness.cli.output import say
-from harness.errors import InputError, MethodError
+from harness.common.errors import InputError, MethodError
 
 app = typer.Typer(
     help="Re-run COVID-19 chest image classifiers on shared splits, and audit reported figures.",
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (running, auditing, inspecting, plugins):
+for commands in (runs, reviews, models, plugins):
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
 

@@ -43,10 +43,10 @@ def check(
     out: Annotated[Path, Option(help="Where the picture of duplicates goes.")] = Path(),
 ) -> None:
     """Report counts, groups, duplicates, overlap, shortcuts and unusable files."""
-    from harness.data.sources import find_source
+    from harness.data.locations import locate
     from harness.views.data_report import describe_report
 
-    sheet = sheet or out / f"{find_source(dataset, data_dir).name}-duplicates.png"
+    sheet = sheet or out / f"{locate(dataset, data_dir).name}-duplicates.png"
     report = harness.check_data(dataset, data_dir, classes, sheet)
     print_json(report) if json else print_blocks(describe_report(report))
     if report.duplicate_pairs:
@@ -56,6 +56,7 @@ def check(
 
 @app.command()
 def split(
+    context: typer.Context,
     dataset: shared.Dataset,
     protocol: shared.Protocol = "strict",
     classes: shared.Classes = None,
@@ -66,16 +67,7 @@ def split(
     data_dir: shared.DataDir = None,
 ) -> None:
     """Print the split as CSV: path, label, group, split."""
-    rows = harness.split(
-        dataset,
-        method=method,
-        protocol=protocol,
-        classes=classes,
-        folds=folds,
-        seed=seed,
-        skip_unreadable=skip_unreadable,
-        data_dir=data_dir,
-    )
+    rows = harness.split(**context.params)
     print_csv(list(rows[0]), rows)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import harness
-from harness.errors import InputError
+from harness.common.errors import InputError
 
 _DATASET = "A card's name, a folder of class folders, or a manifest CSV."
 
@@ -32,26 +32,20 @@ SkipUnreadable = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
-# These narrow down which stored result is meant.
-WhichDataset = Annotated[str | None, Option("--dataset", help="The result on this data set.")]
-WhichProtocol = Annotated[str | None, Option("--protocol", help="The result under this protocol.")]
-WhichBudget = Annotated[str | None, Option("--budget", help="The result with this budget.")]
-WhichClasses = Annotated[int | None, Option("--classes", help="The result with this many classes.")]
-WhichSeed = Annotated[int | None, Option("--seed", help="The result with this seed.")]
+_NARROWING = {
+    "dataset": Annotated[str | None, Option(help="The result on this data set.")],
+    "protocol": Annotated[str | None, Option(help="The result under this protocol.")],
+    "budget": Annotated[str | None, Option(help="The result with this budget.")],
+    "classes": Annotated[int | None, Option(help="The result with this many classes.")],
+    "seed": Annotated[int | None, Option(help="The result with this seed.")],
+}
 
 
 def naming_a_result(command: Callable[..., None]) -> Callable[..., None]:
     """Shows a command's parameter `which` as the options that narrow down a result."""
-    narrowing = {
-        "dataset": WhichDataset,
-        "protocol": WhichProtocol,
-        "budget": WhichBudget,
-        "classes": WhichClasses,
-        "seed": WhichSeed,
-    }
     options = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in narrowing.items()
+        for name, annotation in _NARROWING.items()
     ]
     parameters = [
         each
@@ -61,7 +55,7 @@ def naming_a_result(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**given: Any) -> None:
-        which = harness.Which(**{name: given.pop(name) for name in narrowing})
+        which = harness.Which(**{name: given.pop(name) for name in _NARROWING})
         command(which=which, **given)
 
     with_options.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

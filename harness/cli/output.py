@@ -17,7 +17,7 @@ def print_json(value: object) -> None:
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    from harness.tables import write_table
+    from harness.storage.csv_files import write_table
 
     print(write_table(header, ([row[name] for name in header] for row in rows)), end="")
 
@@ -33,7 +33,7 @@ def print_blocks(blocks: Iterable[str]) -> None:
         body = line.lstrip()
         if len(line) <= width or "  " in body or body.startswith("harness "):
             return line  # Rows of tables, and commands to copy, stay whole.
-        indent = " " * (len(line) - len(body) + 2 * body.startswith("- "))
+        indent = " " * (len(line) - len(body) + (2 if body.startswith("- ") else 0))
         return textwrap.fill(
             line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
         )

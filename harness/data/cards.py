@@ -2,8 +2,8 @@
 
 import msgspec
 
-from harness.errors import InputError
-from harness.folders import shipped
+from harness.common.errors import InputError
+from harness.storage.folders import shipped
 
 
 class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -25,7 +25,7 @@ class Lists(_Layout, tag="lists", frozen=True, kw_only=True):
     """The list of each part."""
 
 
-class Table(_Layout, tag="table", frozen=True, kw_only=True):
+class ImageTable(_Layout, tag="table", frozen=True, kw_only=True):
     """A CSV file with one row per image."""
 
     file: str
@@ -65,7 +65,7 @@ class Patients(_Section, frozen=True, kw_only=True):
     """Regular expressions on the file's name; the first group is the id."""
     in_id: str = ""
     """A regular expression that cuts a listed id down to its first group."""
-    table: Table | None = None
+    table: ImageTable | None = None
     """A table to look file names up in."""
     runs_of: int = 0
     """Stand-in patients: runs of this many consecutive file numbers in a class."""
@@ -79,7 +79,7 @@ class Download(_Section, frozen=True, kw_only=True):
 
 class Card(_Section, frozen=True, kw_only=True):
     title: str
-    layout: Folders | Lists | Table | Mixture | Phantoms = Folders()
+    layout: Folders | Lists | ImageTable | Mixture | Phantoms = Folders()
     credit: str = ""
     licence: str = ""
     size: str = ""

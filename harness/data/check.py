@@ -8,10 +8,10 @@ import numpy as np
 
 from harness.data.partition import partition
 from harness.data.scan import THUMBNAIL
-from harness.data.split import Labelled, Rows
+from harness.data.split import Indices, LabelledDataset
+from harness.data.thumbnails import cell_means, outer_cells
 from harness.scoring import metrics
 from harness.scoring.predictions import Array, confusion_matrix
-from harness.thumbnails import cell_means, outer_cells
 
 FOLDS = 5
 _WARN_ABOVE = 0.4
@@ -53,7 +53,7 @@ class DataReport(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
-def check_dataset(data: Labelled) -> DataReport:
+def check_dataset(data: LabelledDataset) -> DataReport:
     samples = data.dataset.samples
     members = {
         name: np.flatnonzero(data.labels == index) for index, name in enumerate(data.classes)
@@ -79,7 +79,7 @@ def check_dataset(data: Labelled) -> DataReport:
     )
 
 
-def _official_overlap(data: Labelled) -> Overlap | None:
+def _official_overlap(data: LabelledDataset) -> Overlap | None:
     is_test = np.array([data.dataset.samples[row].split == "test" for row in data.rows], dtype=bool)
     if not is_test.any():
         return None
@@ -87,7 +87,7 @@ def _official_overlap(data: Labelled) -> Overlap | None:
     return Overlap(int(is_test.sum()), leaks["copy"], leaks["patient"])
 
 
-def _shortcuts(data: Labelled) -> list[Shortcut]:
+def _shortcuts(data: LabelledDataset) -> list[Shortcut]:
     """Each clue alone, scored on held-out groups."""
     rows, dataset, classes = data.rows, data.dataset, len(data.classes)
     labels, groups = data.labels[rows], [data.groups[row] for row in rows]
@@ -129,11 +129,11 @@ def _shortcuts(data: Labelled) -> list[Shortcut]:
     return found
 
 
-def _categories(values: Sequence[str]) -> Rows:
+def _categories(values: Sequence[str]) -> Indices:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _predict(clue: str, train: Array, labels: Rows, held: Array, classes: int) -> Rows:
+def _predict(clue: str, train: Array, labels: Indices, held: Array, classes: int) -> Indices:
     if train.ndim == 1:  # Each category stands for the class that has most of its images there.
         counts = np.zeros((max(train.max(), held.max()) + 1, classes))
         np.add.at(counts, (train, labels), 1)

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from harness.common.errors import InputError, bullet_list, counted
 from harness.data.cards import Card
 from harness.data.images import Pixels
 from harness.data.listing import list_samples
+from harness.data.locations import Location
 from harness.data.pixels import pixel_file
 from harness.data.samples import Sample
 from harness.data.scan import THUMBNAIL, ImageFile, scan
-from harness.data.sources import Source
-from harness.errors import InputError, bullet_list, counted
-from harness.files import digest
+from harness.storage.digests import digest
 
 
 @dataclass
@@ -55,18 +55,22 @@ class Dataset:
         return np.load(self.pixel_file(size), mmap_mode="r")
 
 
-def load_dataset(source: Source, skip_unreadable: bool = False) -> Dataset:
-    for part in source.parts():
+def load_dataset(location: Location, skip_unreadable: bool = False) -> Dataset:
+    for part in location.parts():
         if not part.is_present():
             raise InputError(f"'{part.name}' is not in {part.root}.\n{steps_to_obtain(part)}")
-    listing = list_samples(source.root, source.card)
-    scanned = scan(source.root, [sample.path for sample in listing.samples])
+    listing = list_samples(location.root, location.card)
+    scanned = scan(location.root, [sample.path for sample in listing.samples])
     skipped = listing.missing + scanned.unreadable
     if skipped and not skip_unreadable:
         raise InputError(
-            f"{counted(len(skipped), 'file')} of '{source.name}' cannot be used:"
+            f"{counted(len(skipped), 'file')} of '{location.name}' cannot be used:"
             f"{bullet_list(skipped)}\nMend them, or pass --skip-unreadable to go on without them."
-            + (f"\n{steps_to_obtain(source)}" if listing.missing and source.card.downloads else "")
+            + (
+                f"\n{steps_to_obtain(location)}"
+                if listing.missing and location.card.downloads
+                else ""
+            )
         )
 
     files = scanned.files
@@ -77,23 +81,23 @@ def load_dataset(source: Source, skip_unreadable: bool = False) -> Dataset:
     ]
     if not samples:
         raise InputError(
-            f"No labelled images in {source.root}. Expected a folder for each class, "
+            f"No labelled images in {location.root}. Expected a folder for each class, "
             "or a manifest CSV with the columns path and label."
         )
     samples.sort(key=lambda sample: (files[sample.path].digest, sample.label, sample.path))
     ordered_files = [files[sample.path] for sample in samples]
     notes = [
-        *differences_from_card(samples, source.card),
+        *differences_from_card(samples, location.card),
         *_size_notes(ordered_files),
         *listing.notes,
         *([f"Skipped: {counted(len(skipped), 'missing or unreadable file')}."] if skipped else []),
-        *_patient_notes(samples, source.card),
-        *source.card.confounds,
+        *_patient_notes(samples, location.card),
+        *location.card.confounds,
     ]
     return Dataset(
-        source.name,
-        source.root,
-        source.card,
+        location.name,
+        location.root,
+        location.card,
         samples,
         ordered_files,
         notes,
@@ -102,16 +106,16 @@ def load_dataset(source: Source, skip_unreadable: bool = False) -> Dataset:
     )
 
 
-def steps_to_obtain(source: Source) -> str:
+def steps_to_obtain(location: Location) -> str:
     links = [
         f"https://www.kaggle.com/datasets/{item.kaggle}" if item.kaggle else item.url
-        for item in source.card.downloads
+        for item in location.card.downloads
     ]
     return (
-        f"`harness data get {source.name}` downloads it. To do that by hand, download these and "
-        f"unpack them, as they are, into {source.root}:{bullet_list(links)}\n"
+        f"`harness data get {location.name}` downloads it. To do that by hand, download these and "
+        f"unpack them, as they are, into {location.root}:{bullet_list(links)}\n"
         "If you have it already, set HARNESS_DATA or --data-dir to the folder above "
-        f"{source.name}/."
+        f"{location.name}/."
     )
 
 

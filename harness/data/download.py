@@ -7,10 +7,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from harness.common.errors import InputError
 from harness.data.cards import Download
 from harness.data.dataset import Dataset, load_dataset, steps_to_obtain
-from harness.data.sources import Source, find_source
-from harness.errors import InputError
+from harness.data.locations import Location, locate
 
 
 def get_data(
@@ -20,14 +20,14 @@ def get_data(
     say: Callable[[str], None] = lambda message: None,
 ) -> Dataset:
     """Download the set if it is absent, and read every file. Its `notes` tell of wrong counts."""
-    source = find_source(dataset, data_dir)
-    download(source, say)
-    return load_dataset(source, skip_unreadable)
+    location = locate(dataset, data_dir)
+    download(location, say)
+    return load_dataset(location, skip_unreadable)
 
 
-def download(source: Source, say: Callable[[str], None]) -> None:
-    """Fetch whatever `source` lacks, keeping what had finished before an interruption."""
-    for part in source.parts():
+def download(location: Location, say: Callable[[str], None]) -> None:
+    """Fetch whatever `location` lacks, keeping what had finished before an interruption."""
+    for part in location.parts():
         if part.card.downloads and not part.is_present():
             card = part.card
             say(
@@ -43,14 +43,14 @@ def download(source: Source, say: Callable[[str], None]) -> None:
                 ) from None
 
 
-def _download(source: Source) -> None:
-    staging = source.root.with_name(f".{source.name}.partial")
+def _download(location: Location) -> None:
+    staging = location.root.with_name(f".{location.name}.partial")
     staging.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(source.root.with_name(f".{source.name}.lock")):
-        if source.is_present():
+    with FileLock(location.root.with_name(f".{location.name}.lock")):
+        if location.is_present():
             return
-        fetched = [staging / str(index) for index in range(len(source.card.downloads))]
-        for item, folder in zip(source.card.downloads, fetched, strict=True):
+        fetched = [staging / str(index) for index in range(len(location.card.downloads))]
+        for item, folder in zip(location.card.downloads, fetched, strict=True):
             if not folder.is_dir():
                 _fetch(item, folder.with_suffix(".work")).rename(folder)
         whole = staging / "whole"
@@ -58,7 +58,7 @@ def _download(source: Source) -> None:
         for folder in fetched:
             # Links, not moves: an interruption here leaves every download as it was.
             shutil.copytree(folder, whole, copy_function=_link, dirs_exist_ok=True)
-        whole.replace(source.root)
+        whole.replace(location.root)
         shutil.rmtree(staging)
 
 

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from harness.cache import cached_value
+from harness.common.errors import InputError
+from harness.common.threads import map_in_threads
 from harness.data.dataset import Dataset
 from harness.data.images import Pixels
 from harness.data.scan import THUMBNAIL, decoder_version
-from harness.errors import InputError
-from harness.files import digest
-from harness.provenance import source_digest
-from harness.threads import map_in_threads
+from harness.storage.cache import cached_value
+from harness.storage.digests import digest
+from harness.storage.versions import source_digest
 
 Floats = NDArray[np.float32]
-Rows = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 SIMILARITY = 0.88
 MAX_PAIRS = 5_000_000
@@ -78,12 +78,12 @@ def detail(thumbnails: Pixels) -> Floats:
     return _unit(fine)
 
 
-def _screen(first: Pixels, second: Pixels, within: bool, threshold: float) -> Rows:
+def _screen(first: Pixels, second: Pixels, within: bool, threshold: float) -> Indices:
     """The pairs (n, 2) whose low frequencies agree in some orientation."""
     turns = _turns(_spectra(first, _SCREEN_FREQUENCIES))
     right = turns[0] if within else _by_parity(_spectra(second, _SCREEN_FREQUENCIES))
 
-    def screen_tile(corner: tuple[int, int]) -> Rows:
+    def screen_tile(corner: tuple[int, int]) -> Indices:
         top, start = corner
         sums = turns[:, :, top : top + _TILE] @ right[:, start : start + _TILE].swapaxes(1, 2)
         best = np.maximum(*map(_best_mirroring, sums))
@@ -104,14 +104,14 @@ def _screen(first: Pixels, second: Pixels, within: bool, threshold: float) -> Ro
     return np.concatenate(found)
 
 
-def _by_tile(pairs: Rows) -> list[Rows]:
+def _by_tile(pairs: Indices) -> list[Indices]:
     """In groups that each need the spectra of only so many images."""
     tiles = (pairs // _EXACT_TILE) @ [2**32, 1]
     order = np.argsort(tiles, kind="stable")
     return np.split(pairs[order], np.flatnonzero(np.diff(tiles[order])) + 1) if len(pairs) else []
 
 
-def _similarities(first: Pixels, second: Pixels, rows: Rows, columns: Rows) -> Floats:
+def _similarities(first: Pixels, second: Pixels, rows: Indices, columns: Indices) -> Floats:
     """Over all frequencies, which gives the correlation of the pixels exactly."""
     (rows, row_of), (columns, column_of) = (
         np.unique(each, return_inverse=True) for each in (rows, columns)

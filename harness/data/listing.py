@@ -6,16 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.data.cards import Card, Lists, Mixture, Patients, Table, load_card
+from harness.common.class_names import class_of_label, meaning
+from harness.common.errors import InputError, counted
+from harness.data.cards import Card, ImageTable, Lists, Mixture, Patients, load_card
 from harness.data.layouts.folders import read_folders
 from harness.data.layouts.labelling import Labeller
 from harness.data.layouts.lists import read_lists
 from harness.data.layouts.table import parse_table, read_table_layout
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, stem, walk
-from harness.errors import InputError, counted
-from harness.files import digest
-from harness.labels import class_of_label, meaning
+from harness.storage.digests import digest
 
 MANIFEST = "manifest.csv"
 
@@ -38,13 +38,13 @@ def list_samples(root: Path, card: Card) -> Listing:
 
 def _read(root: Path, card: Card) -> Listing:
     layout = card.layout
-    if isinstance(layout, Table) and (root / layout.file).is_file():
+    if isinstance(layout, ImageTable) and (root / layout.file).is_file():
         return read_table_layout(root, layout.file, card, layout)
     if manifest := next((p.name for p in root.iterdir() if p.name.lower() == MANIFEST), None):
-        return read_table_layout(root, manifest, card, Table(file=manifest))
+        return read_table_layout(root, manifest, card, ImageTable(file=manifest))
     if isinstance(layout, Lists):
         return read_lists(root, card, layout)
-    if isinstance(layout, Table):
+    if isinstance(layout, ImageTable):
         if table := shallowest(walk(root, card.skip), layout.file):
             return read_table_layout(root, table, card, layout)
         raise InputError(f"{root} lacks {layout.file}.")
@@ -80,11 +80,8 @@ def _read_name(sample: Sample, card: Card) -> Sample:
             (v for rule, v in rules.items() if re.search(rule, name, re.IGNORECASE)), default
         )
 
-    label, source = (
-        found(card.label_in_name, sample.label),
-        found(card.source_in_name, sample.source),
-    )
-    return replace(sample, label=label, source=source)
+    label = found(card.label_in_name, sample.label)
+    return replace(sample, label=label, source=found(card.source_in_name, sample.source))
 
 
 def _add_patients(root: Path, samples: list[Sample], rule: Patients) -> list[Sample]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.files import digest
+from harness.storage.digests import digest
 
 
 def partition(

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from harness.common.class_names import BACTERIAL, COVID, VIRAL
 from harness.data.cards import Phantoms
-from harness.labels import BACTERIAL, COVID, VIRAL
-from harness.tables import write_table
+from harness.storage.csv_files import write_table
 
 Floats = NDArray[np.float64]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cache import cached_folder
+from harness.common.errors import InputError
+from harness.common.threads import map_in_threads
 from harness.data.images import Pixels, UnreadableError, decode, read_file
 from harness.data.scan import decoder_version
-from harness.errors import InputError
-from harness.files import bytes_digest, digest
-from harness.threads import map_in_threads
+from harness.storage.cache import cached_folder
+from harness.storage.digests import bytes_digest, digest
 
 
 def pixel_file(

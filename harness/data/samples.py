@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from harness.errors import InputError
+from harness.common.errors import InputError
 
 MAX_IMAGES = 500_000
 PART_NAMES = {

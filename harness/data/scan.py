@@ -7,11 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from harness.common.threads import map_in_threads
 from harness.data.images import Pixels, UnreadableError, decode, read_file
-from harness.files import bytes_digest, digest, write_atomically
-from harness.folders import cache_dir
-from harness.provenance import source_digest, versions
-from harness.threads import map_in_threads
+from harness.storage.digests import bytes_digest, digest
+from harness.storage.files import write_atomically
+from harness.storage.folders import cache_dir
+from harness.storage.versions import TRAINERS, versions
 
 THUMBNAIL = 56
 
@@ -35,7 +36,7 @@ class Scan:
 
 
 def decoder_version() -> str:
-    return digest(source_digest("data/images.py"), versions("pillow", "pydicom"))
+    return digest(TRAINERS["decoder"], versions("pillow", "pydicom"))
 
 
 def scan(root: Path, paths: Sequence[str]) -> Scan:

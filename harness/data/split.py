@@ -8,17 +8,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.common.class_names import class_of_label
+from harness.common.errors import InputError, counted
 from harness.data.dataset import Dataset
 from harness.data.duplicates import Pair, find_duplicates
 from harness.data.groups import group_names
 from harness.data.partition import partition
-from harness.errors import InputError, bullet_list, counted
-from harness.files import digest
-from harness.labels import class_of_label
+from harness.storage.digests import digest
 
-Rows = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
-STRICT_SHARES = (0.7, 0.1, 0.2)
 MAX_CLASSES = 100
 
 
@@ -26,29 +25,29 @@ MAX_CLASSES = 100
 class Fold:
     """Rows of the data set, in an order that says nothing of their class."""
 
-    train: Rows
-    val: Rows
-    test: Rows
-    variants: dict[str, Rows] = field(default_factory=dict)
-    """For a part that was augmented in advance, the variant of each of its rows."""
+    train: Indices
+    val: Indices
+    test: Indices
+    combinations: dict[str, Indices] = field(default_factory=dict)
+    """For a part that was augmented in advance, the combination of levels that each row has."""
 
-    def parts(self) -> dict[str, Rows]:
+    def parts(self) -> dict[str, Indices]:
         return {"train": self.train, "val": self.val, "test": self.test}
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledDataset:
     """A data set with its classes chosen and its groups found."""
 
     dataset: Dataset
     classes: list[str]
-    labels: Rows
+    labels: Indices
     """An index into `classes` for each row, or -1 for an image that is left out."""
     groups: list[str]
     duplicates: list[Pair]
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> Indices:
         return np.flatnonzero(self.labels >= 0)
 
     def conflicts(self) -> list[Pair]:
@@ -56,12 +55,12 @@ class Labelled:
         samples = self.dataset.samples
         return [pair for pair in self.duplicates if samples[pair.a].label != samples[pair.b].label]
 
-    def deal(self, rows: Rows, shares: Sequence[float], seed: int) -> list[Rows]:
+    def deal(self, rows: Indices, shares: Sequence[float], seed: int) -> list[Indices]:
         groups = [self.groups[row] for row in rows]
         part = partition(groups, self.labels[rows].tolist(), shares, seed)
         return [rows[part == index] for index in range(len(shares))]
 
-    def leaks(self, seen: Rows, test: Rows) -> list[str]:
+    def leaks(self, seen: Indices, test: Indices) -> list[str]:
         """For each test row: "copy" or "patient" if `seen` holds one of it or the same, else ""."""
         rows = set(seen.tolist())
         copied = rows | {b for a, b, _ in self.duplicates if a in rows}
@@ -81,9 +80,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Split:
-    data: Labelled
-    protocol: str
-    seed: int
+    data: LabelledDataset
     folds: list[Fold]
 
     def __post_init__(self) -> None:
@@ -95,19 +92,14 @@ class Split:
 
     @cached_property
     def fingerprint(self) -> str:
-        arrays = [(*fold.parts().values(), *fold.variants.values()) for fold in self.folds]
+        arrays = [(*fold.parts().values(), *fold.combinations.values()) for fold in self.folds]
         parts, data = [[rows.tolist() for rows in fold] for fold in arrays], self.data
         return digest(
             data.dataset.fingerprint, data.classes, data.labels.tolist(), data.groups, parts
         )
 
-    def leaks(self, fold: Fold) -> list[str]:
-        # The official split's validation images come out of its training part.
-        seen = np.r_[fold.train, fold.val] if self.protocol == "official" else fold.train
-        return self.data.leaks(seen, fold.test)
 
-
-def label_dataset(dataset: Dataset, classes: int | None = None) -> Labelled:
+def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDataset:
     own = {sample.label for sample in dataset.samples}
     count = dataset.card.classes if classes is None else classes
     class_of = class_of_label(own, count, partial=classes is None)
@@ -120,43 +112,10 @@ def label_dataset(dataset: Dataset, classes: int | None = None) -> Labelled:
     index = {label: names.index(name) for label, name in class_of.items()}
     labels = np.array([index.get(sample.label, -1) for sample in dataset.samples], dtype=np.intp)
     duplicates = find_duplicates(dataset)
-    return Labelled(dataset, names, labels, group_names(dataset, duplicates), duplicates)
+    return LabelledDataset(dataset, names, labels, group_names(dataset, duplicates), duplicates)
 
 
-def make_split(data: Labelled, protocol: str = "strict", folds: int = 1, seed: int = 0) -> Split:
-    """The strict or the official split."""
-    if protocol == "official":
-        made = [around_test(data, official_test(data), seed)]
-    elif folds > 1:
-        tests = data.deal(data.rows, [1 / folds] * folds, seed)
-        made = [around_test(data, test, seed) for test in tests]
-    else:
-        train, val, test = data.deal(data.rows, STRICT_SHARES, seed)
-        made = [Fold(train, val, test)]
-    return Split(data, protocol, seed, made)
-
-
-def around_test(data: Labelled, test: Rows, seed: int) -> Fold:
-    """Validation is cut from the rest by group, in the strict split's proportion."""
-    train, val = data.deal(np.setdiff1d(data.rows, test), STRICT_SHARES[:2], seed)
-    return Fold(train, val, test)
-
-
-def official_test(data: Labelled) -> Rows:
-    samples = data.dataset.samples
-    test = np.array([row for row in data.rows if samples[row].split == "test"], dtype=np.intp)
-    if not len(test):
-        raise InputError(
-            f"'{data.dataset.name}' has no test part of its own. Use --protocol strict."
-        )
-    if unassigned := [samples[row].path for row in data.rows if not samples[row].split]:
-        raise InputError(
-            f"These images are in no part of the official split:{bullet_list(unassigned)}"
-        )
-    return test
-
-
-def _require_every_class(data: Labelled, fold: Fold) -> None:
+def _require_every_class(data: LabelledDataset, fold: Fold) -> None:
     for part, rows in fold.parts().items():
         for label in set(range(len(data.classes))) - set(data.labels[rows].tolist()):
             groups = Counter(data.groups[row] for row in np.flatnonzero(data.labels == label))

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
+from harness.common.errors import InputError, bullet_list
 from harness.data.samples import check_count
-from harness.errors import InputError, bullet_list
 
 _LITTER = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information"

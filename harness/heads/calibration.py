@@ -9,9 +9,11 @@ from scipy.special import log_expit, log_softmax
 from harness.plugin import Array
 
 
-def log_probabilities(scores: Array, sharpness: float, classes: int, pairwise: bool) -> Array:
+def log_probabilities(
+    scores: Array, inverse_temperature: float, classes: int, pairwise: bool
+) -> Array:
     """`scores` has a column per class or, if `pairwise`, per pair: positive for the first of it."""
-    scaled = sharpness * scores.astype(np.float64)
+    scaled = inverse_temperature * scores.astype(np.float64)
     if not pairwise:
         return log_softmax(scaled, axis=1)
     wins = np.zeros((len(scores), classes))
@@ -21,7 +23,7 @@ def log_probabilities(scores: Array, sharpness: float, classes: int, pairwise: b
     return log_softmax(wins, axis=1)
 
 
-def fit_sharpness(scores: Array, labels: Array, classes: int, pairwise: bool) -> float:
+def fit_inverse_temperature(scores: Array, labels: Array, classes: int, pairwise: bool) -> float:
     """The inverse temperature with the least class-balanced log loss.
 
     As in Platt scaling, targets fall short of 1, or separable data would give certainty.
@@ -31,8 +33,8 @@ def fit_sharpness(scores: Array, labels: Array, classes: int, pairwise: bool) ->
     targets = np.where(np.arange(classes) == labels[:, None], 1 - doubt, doubt / (classes - 1))
     spread = float(np.abs(scores).mean()) or 1.0
 
-    def loss(log_sharpness: float) -> float:
-        logs = log_probabilities(scores, np.exp(log_sharpness) / spread, classes, pairwise)
+    def loss(logarithm: float) -> float:
+        logs = log_probabilities(scores, np.exp(logarithm) / spread, classes, pairwise)
         return -float((targets * logs / counts).sum())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-5, 8), method="bounded").x)) / spread

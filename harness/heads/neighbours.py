@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
+from harness.common.threads import map_in_threads
 from harness.heads.reuse import reused
 from harness.plugin import Array
-from harness.threads import map_in_threads
 
 DISTANCES = (
     "spearman",
@@ -70,7 +70,7 @@ class Neighbours(ClassifierMixin, BaseEstimator):
         return index.kneighbors(queries, return_distance=False)
 
     def _embed(self, features: Array) -> Array:
-        """Rows among which the Euclidean distance gives the same order as this one."""
+        """Indices among which the Euclidean distance gives the same order as this one."""
         if self.whitening_ is not None:
             return (features @ self.whitening_).astype(np.float32)
         rows = _ranks(features) if self.distance == "spearman" else features

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from harness.allocator import importing
-from harness.heads.calibration import fit_sharpness, log_probabilities
+from harness.common.allocator import importing
+from harness.heads.calibration import fit_inverse_temperature, log_probabilities
 from harness.heads.reuse import reusing
 from harness.plugin import Array, Job, Model, Setup, Stage
 
@@ -29,12 +29,15 @@ TRUSTED = (
     "numpy.dtype",
     "sklearn.tree._tree.Tree",
 )
+_SAVED_FIELDS = ("estimator", "classes", "pairwise", "sharpness")
+"""What saved models call the fields of a `FittedEstimator`."""
 _LEAST_PROBABILITY = 1e-3
 
 
 class Estimator(Stage):
     """Fits a scikit-learn classifier on features, or on flattened pixels from 0 to 1."""
 
+    trainer = "scikit-learn"
     calibrate = True
     """Whether its scores become probabilities by a temperature fitted on validation data."""
     trusted: tuple[str, ...] = ()
@@ -68,7 +71,9 @@ class Estimator(Stage):
                 return model
             scores = model.scores(job.val.inputs)
         if np.isfinite(scores).all():
-            model.sharpness = fit_sharpness(scores, job.val.labels, job.classes, pairwise)
+            model.inverse_temperature = fit_inverse_temperature(
+                scores, job.val.labels, job.classes, pairwise
+            )
         job.report(model.probabilities(scores))
         return model
 
@@ -76,7 +81,8 @@ class Estimator(Stage):
         io = _skops()
         found = io.get_untrusted_types(file=folder / FILE)
         own = [name for name in found if name.rpartition(".")[0] == type(self).__module__]
-        return FittedEstimator(**io.load(folder / FILE, trusted=[*TRUSTED, *self.trusted, *own]))
+        saved = io.load(folder / FILE, trusted=[*TRUSTED, *self.trusted, *own])
+        return FittedEstimator(*(saved[name] for name in _SAVED_FIELDS))
 
 
 @dataclass
@@ -84,10 +90,10 @@ class FittedEstimator(Model):
     estimator: Any
     classes: int
     pairwise: bool
-    sharpness: float | None
+    inverse_temperature: float | None
 
     def predict(self, inputs: Array) -> Array:
-        if self.sharpness is None:
+        if self.inverse_temperature is None:
             return self.estimator.predict_proba(_as_rows(inputs))
         return self.probabilities(self.scores(inputs))
 
@@ -102,10 +108,12 @@ class FittedEstimator(Model):
         return -scores[:, None] if self.pairwise else np.stack([-scores, scores], axis=1) / 2
 
     def probabilities(self, scores: Array) -> Array:
-        return np.exp(log_probabilities(scores, self.sharpness or 1, self.classes, self.pairwise))
+        return np.exp(
+            log_probabilities(scores, self.inverse_temperature or 1, self.classes, self.pairwise)
+        )
 
     def save(self, folder: Path) -> None:
-        _skops().dump(vars(self), folder / FILE)
+        _skops().dump(dict(zip(_SAVED_FIELDS, vars(self).values(), strict=True)), folder / FILE)
 
 
 @cache

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
 
+from harness.common.threads import map_in_threads
 from harness.heads.reuse import reused
 from harness.plugin import Array
-from harness.threads import map_in_threads
 
 MAX_ITERATIONS = 1_000_000
 _BLOCK = 64

@@ -8,10 +8,10 @@ import torch
 from keras import layers
 from torch import Tensor
 
-from harness.allocator import keep_freed_memory
+from harness.common.allocator import keep_freed_memory
 from harness.plugin import Array
-from harness.torchnet.batch_norm import batch_norm
-from harness.torchnet.pooled_block import PooledBlock, Step, with_blocks
+from harness.torchnet.speedups.batch_norm import batch_norm
+from harness.torchnet.speedups.pooled_block import PooledBlock, Step, in_turn, with_blocks
 
 _BLOCK = [layers.Conv2D, layers.BatchNormalization, layers.ReLU, layers.MaxPooling2D]
 
@@ -24,7 +24,9 @@ def speed_up(network: keras.Model) -> None:
     if type(network) is keras.Sequential:
         steps = with_blocks(network.layers, len(_BLOCK), _as_block)
         if len(steps) < len(network.layers):  # A part of it, as for features, is unchanged.
-            network.call = partial(_in_turn, steps)
+            network.call = lambda inputs, training=None, mask=None: in_turn(
+                steps, inputs, training=training
+            )
 
 
 def inference_function(network: keras.Model) -> Callable[[Array], Array]:
@@ -62,14 +64,6 @@ def _as_block(*stack: keras.Layer) -> Step | None:
         and (pool.pool_size, pool.strides, pool.padding) == ((2, 2), (2, 2), "valid")
     )
     return partial(_block, convolution, norm) if fits else None
-
-
-def _in_turn(
-    steps: list[Step], inputs: Tensor, training: bool | None = None, mask: None = None
-) -> Tensor:
-    for step in steps:
-        inputs = step(inputs, training=training)
-    return inputs
 
 
 def _block(

@@ -23,6 +23,7 @@ if ON_TORCH:
 
 
 class KerasNetwork(Network):
+    trainer = "keras"
     backend = keras.backend.backend()
     feature_layer = ""
     """The layer whose output later stages get; by default the network's own output."""
@@ -100,9 +101,9 @@ class KerasLearner:
         if job.augmentation:
             from harness.torchnet.augment import augment_offline
 
-            variants = job.rng.integers(job.augmentation.variants, size=len(rows))
+            combinations = job.rng.integers(job.augmentation.combinations, size=len(rows))
             images = augment_offline(
-                images, job.augmentation, variants, int(job.rng.integers(2**31))
+                images, job.augmentation, combinations, int(job.rng.integers(2**31))
             )
         return to_input(images, self.network)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 class Augmentation(msgspec.Struct, frozen=True, kw_only=True):
-    """Every combination of levels is one variant. The first level of each changes nothing."""
+    """An image gets one combination of the levels. The first level of each changes nothing."""
 
     mirror: tuple[bool, ...] = (False,)
     quarter_turns: tuple[int, ...] = (0,)
@@ -25,13 +25,15 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True):
     """The deviation of Gaussian noise, in grey levels of 255."""
 
     @property
-    def variants(self) -> int:
+    def combinations(self) -> int:
         return math.prod(len(levels) for levels in msgspec.structs.astuple(self))
 
-    def levels(self, variants: NDArray[np.intp]) -> dict[str, NDArray[np.float32]]:
-        """The level of each change in each of the numbered variants. Variant 0 is the original."""
+    def levels(self, combinations: NDArray[np.intp]) -> dict[str, NDArray[np.float32]]:
+        """The level of each change in each numbered combination. Number 0 changes nothing."""
         changes = msgspec.structs.asdict(self)
-        digits = np.unravel_index(variants % self.variants, [len(v) for v in changes.values()])
+        digits = np.unravel_index(
+            combinations % self.combinations, [len(v) for v in changes.values()]
+        )
         return {
             name: np.array(levels, dtype=np.float32)[digit]
             for (name, levels), digit in zip(changes.items(), digits, strict=True)

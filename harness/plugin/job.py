@@ -19,7 +19,7 @@ Array = NDArray[Any]
 @dataclass(frozen=True)
 class Part:
     inputs: Array
-    """Grey uint8 images (n, size, size), or the features (n, width) of the stage's sources."""
+    """Grey uint8 images (n, size, size), or the features (n, width) of upstream stages."""
     labels: NDArray[np.intp]
 
     def __len__(self) -> int:

@@ -43,12 +43,15 @@ class Method:
     paper: PaperProtocol | None = None
 
     def stages(self) -> list[Stage]:
-        """Every stage once, sources first."""
+        """Every stage once, upstream ones first."""
 
-        def upstream(stage: Stage) -> list[Stage]:
-            return [*(each for source in stage.sources for each in upstream(source)), stage]
+        def up_to(stage: Stage) -> list[Stage]:
+            return [*(each for earlier in stage.upstream for each in up_to(earlier)), stage]
 
-        return list(dict.fromkeys(upstream(self.stage)))
+        return list(dict.fromkeys(up_to(self.stage)))
+
+    def stage_named(self, name: str) -> Stage:
+        return {stage.name: stage for stage in self.stages()}[name]
 
 
 @dataclass(frozen=True)

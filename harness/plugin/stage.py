@@ -25,7 +25,7 @@ class Model(ABC):
         """Write all that the stage's `load` needs."""
 
     def features(self, inputs: Array) -> Array:
-        """Features (n, width) for the stages that have this one as a source."""
+        """Features (n, width) for the stages downstream."""
         return self.predict(inputs)
 
     def heat_maps(self, images: Array, targets: Array, kind: str) -> Array | None:
@@ -45,12 +45,14 @@ class Stage(ABC):
     weights: Weights | None = None
     in_epochs = False
     """Whether it trains in epochs, within a network's allowance rather than a head's."""
+    trainer = ""
+    """The harness's trainer that fits it, whose version is part of its cache key."""
     backend = ""
     """Recorded with results, where one stage can run on several libraries."""
 
-    def __init__(self, *sources: "Stage", name: str = "") -> None:
-        """A stage without sources gets pixels; one with sources gets their features."""
-        self.sources = sources
+    def __init__(self, *upstream: "Stage", name: str = "") -> None:
+        """A stage gets the features of its upstream stages or, if it has none, pixels."""
+        self.upstream = upstream
         self.name = name or type(self).__name__.lower()
 
     @abstractmethod
@@ -62,7 +64,7 @@ class Stage(ABC):
         """The model that was saved in `folder`."""
 
     def join(self, features: Sequence[Array]) -> Array:
-        """This stage's input, from the features of its sources."""
+        """This stage's input, from the features of its upstream stages."""
         return np.hstack(features)
 
     def full_space(self) -> Space:

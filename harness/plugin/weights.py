@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from harness.cache import cached_folder
-from harness.errors import MethodError
-from harness.files import digest, file_digest
-from harness.folders import weights_dir
+from harness.common.errors import MethodError
+from harness.storage.cache import cached_folder
+from harness.storage.digests import digest, file_digest
+from harness.storage.folders import weights_dir
 
 SUFFIXES = (".safetensors", ".pth")
 

@@ -9,13 +9,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.labels import COVID, meaning
-from harness.results.records import Result, StageRecord
+from harness.common.class_names import COVID, meaning
+from harness.experiment.experiment import Experiment
+from harness.experiment.records import StageRecord
+from harness.results.records import Result
 from harness.results.store import TEST, Stored, predictions_path
 from harness.scoring import metrics
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import Scores, score
 
+_NAMING_FIELDS = ("method", "variant", "protocol", "budget", "folds", "seed", "command")
 STILL_FALLING = 0.98
 """A last epoch whose loss is below this share of the best before it was still improving."""
 
@@ -35,7 +38,7 @@ class Cost(msgspec.Struct, frozen=True):
     device: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Row:
     stored: Stored
     rank: int | None = None
@@ -44,6 +47,14 @@ class Row:
     @property
     def result(self) -> Result:
         return self.stored.result
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.result.experiment
+
+    @property
+    def label(self) -> str:
+        return self.experiment.label
 
     @property
     def stages(self) -> list[StageRecord]:
@@ -132,21 +143,14 @@ class Row:
         )
 
     def as_json(self, out: Path) -> dict[str, Any]:
-        result, table = self.result, self.result.table
+        result, experiment = self.result, self.experiment
         identity = {
-            "method": result.method,
-            "variant": result.variant,
-            "dataset": table.data.name,
-            "protocol": table.protocol,
-            "budget": table.budget.name,
-            "classes": len(table.data.classes),
-            "folds": table.folds,
-            "seed": table.seed,
-            "synthetic": table.data.synthetic,
-            "pretrained": table.data.pretrained,
-            "published": self.stored.published,
-            "notes": table.data.notes,
-            "command": result.command,
+            **{name: getattr(experiment, name) for name in _NAMING_FIELDS},
+            "dataset": result.data.name,
+            "classes": len(result.data.classes),
+            **{name: getattr(result.data, name) for name in ("synthetic", "pretrained", "notes")},
+            "published": self.stored.shipped,
+            "experiment": msgspec.json.decode(msgspec.json.encode(experiment)),
         }
         if result.error:
             return identity | {"error": result.error}
@@ -164,8 +168,6 @@ class Row:
                 "settings": {stage.name: stage.settings for stage in result.folds[0].stages},
                 "backend": next((stage.backend for stage in self.stages if stage.backend), None),
                 **msgspec.structs.asdict(self.cost),
-                "predictions": (
-                    path if self.stored.published else path.relative_to(out)
-                ).as_posix(),
+                "predictions": (path if self.stored.shipped else path.relative_to(out)).as_posix(),
             }
         )

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from harness.errors import InputError, bullet_list, counted
-from harness.labels import meaning
+from harness.common.class_names import meaning
+from harness.common.errors import InputError, bullet_list, counted
 from harness.scoring.predictions import Array, Predictions
-from harness.tables import HEADINGS, Row, read_table
+from harness.storage.csv_files import HEADINGS, CsvRecord, read_table
 
 MAX_CLASSES = 100
 _PROBABILITY = r"(?i)(?:p|prob|proba|probability)[_ (](.+?)\)?"
@@ -108,7 +108,7 @@ def read_predictions(path: Path, expected: Expected | None = None) -> Prediction
 
 
 def _probabilities(
-    path: Path, rows: Sequence[Row], columns: Mapping[str, int | None], classes: list[str]
+    path: Path, rows: Sequence[CsvRecord], columns: Mapping[str, int | None], classes: list[str]
 ) -> Array | None:
     if not columns:
         return None
@@ -130,7 +130,7 @@ def _probabilities(
     return values
 
 
-def _number(path: Path, row: Row, heading: str) -> float:
+def _number(path: Path, row: CsvRecord, heading: str) -> float:
     text = row.cells[heading]
     try:
         value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)

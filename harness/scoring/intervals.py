@@ -7,7 +7,6 @@ from harness.scoring import metrics
 from harness.scoring.predictions import Array, Predictions
 
 DRAWS = 2000
-Interval = tuple[float, float]
 
 
 def independent_share(predictions: Predictions) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.tables import unescape, write_table
+from harness.storage.csv_files import unescape, write_table
 
 Array = NDArray[Any]
 _COLUMNS = ("path", "label", "predicted", "group", "fold", "source", "leak")
@@ -90,7 +90,7 @@ class Predictions:
 
 
 def confusion_matrix(labels: Array, predicted: Array, classes: int) -> Array:
-    """Rows are the true classes."""
+    """Indices are the true classes."""
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.labels import meaning
+from harness.common.class_names import meaning
 from harness.scoring import intervals, metrics
 from harness.scoring.predictions import Predictions
 

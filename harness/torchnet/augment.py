@@ -8,9 +8,9 @@ from torch.nn import functional
 from harness.plugin import Array, Augmentation
 
 
-def augment(images: Tensor, augmentation: Augmentation, variants: Array) -> Tensor:
-    """The numbered variant of each image (n, size, size), in grey levels from 0 to 255."""
-    levels = augmentation.levels(variants)
+def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> Tensor:
+    """The numbered combination of each image (n, size, size), in grey levels from 0 to 255."""
+    levels = augmentation.levels(combinations)
     images = images.to(torch.float32, copy=True)
 
     def on_device(values: Array) -> Tensor:
@@ -25,7 +25,7 @@ def augment(images: Tensor, augmentation: Augmentation, variants: Array) -> Tens
         if len(rows := rows_where(levels["quarter_turns"] == turns)):
             images[rows] = images[rows].rot90(turns, (1, 2))
 
-    matrices = np.zeros((len(variants), 2, 3), dtype=np.float32)
+    matrices = np.zeros((len(combinations), 2, 3), dtype=np.float32)
     matrices[:, 0, 0] = matrices[:, 1, 1] = 1 / levels["zoom"]
     matrices[:, 0, 1] = levels["shear"] / levels["zoom"]
     matrices[:, :, 2] = -2 * np.stack([levels["shift_x"], levels["shift_y"]], axis=1)
@@ -41,9 +41,11 @@ def augment(images: Tensor, augmentation: Augmentation, variants: Array) -> Tens
     return images.clamp_(0, 255)
 
 
-def augment_offline(images: Array, augmentation: Augmentation, variants: Array, seed: int) -> Array:
+def augment_offline(
+    images: Array, augmentation: Augmentation, combinations: Array, seed: int
+) -> Array:
     torch.manual_seed(seed)
-    return augment(torch.tensor(images), augmentation, variants).round().byte().numpy()
+    return augment(torch.tensor(images), augmentation, combinations).round().byte().numpy()
 
 
 def _warp(images: Tensor, matrices: Tensor) -> Tensor:

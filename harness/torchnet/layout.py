@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from harness.allocator import keep_freed_memory
+from harness.common.allocator import keep_freed_memory
 
 
 def arrange(network: nn.Module, device: str) -> nn.Module:

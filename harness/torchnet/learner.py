@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from harness.plugin import Array, Job
 from harness.torchnet.augment import augment
-from harness.torchnet.fusing import find_blocks, fused
-from harness.torchnet.graphs import capture
-from harness.torchnet.kernels import FastKernels
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
 from harness.torchnet.model import TorchModel
+from harness.torchnet.speedups.fusing import find_blocks, fused
+from harness.torchnet.speedups.graphs import capture
+from harness.torchnet.speedups.kernels import FastKernels
 
 
 class TorchLearner:
@@ -96,8 +96,8 @@ class TorchLearner:
         else:
             images = self.resident[self._on_device(rows)]
         if augmentation := self.job.augmentation:
-            variants = self.job.rng.integers(augmentation.variants, size=len(rows))
-            return augment(images, augmentation, variants)
+            combinations = self.job.rng.integers(augmentation.combinations, size=len(rows))
+            return augment(images, augmentation, combinations)
         return images
 
     def _on_device(self, values: Array) -> Tensor:

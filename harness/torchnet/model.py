@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from harness.plugin import Array, Model
 from harness.torchnet import explain
-from harness.torchnet.inference import for_inference, plain_output
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
+from harness.torchnet.speedups.inference import for_inference, plain_output
 
 FILE = "model.safetensors"
 

@@ -15,8 +15,9 @@ from harness.torchnet.model import FILE, TorchModel
 
 
 class FrozenNetwork(Stage):
-    """A network that is not trained: a source of features."""
+    """A network that is not trained, and gives features."""
 
+    trainer = "torch"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     feature_layer = ""

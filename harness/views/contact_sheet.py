@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from harness.data.dataset import Dataset
 from harness.data.duplicates import Pair
 from harness.data.images import decode, read_file
-from harness.files import write_atomically
+from harness.storage.files import write_atomically
 
 MOST_PAIRS, COLUMNS, SIDE, CAPTION, GAP = 48, 4, 180, 54, 16
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from harness.common.errors import bullet_list, counted
 from harness.data.check import FOLDS, DataReport
-from harness.errors import bullet_list, counted
 from harness.views.text import NONE, Grid, percent, plain
 
 

@@ -3,32 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.errors import unknown
-from harness.reported import Claim
-from harness.results.boards import Results
-from harness.tables import write_table
+from harness.common.errors import unknown
+from harness.results.claims import Claim
+from harness.results.tables import Results
+from harness.storage.csv_files import write_table
 from harness.views.leaderboard import LEGEND, sections
 from harness.views.text import Grid
 
 _RENDERERS = {"text": Grid.as_text, "markdown": Grid.as_markdown, "latex": Grid.as_latex}
 
 
-def export(results: Results, claims: Sequence[Claim], form: str, with_published: bool) -> list[str]:
+def export(results: Results, claims: Sequence[Claim], form: str, with_shipped: bool) -> list[str]:
     """Blocks of text. CSV is one table of plain numbers, with a row for each result."""
     if form == "csv":
-        return [_csv(results, with_published).removesuffix("\n")]
+        return [_csv(results, with_shipped).removesuffix("\n")]
     if form not in _RENDERERS:
         raise unknown("format", form, [*_RENDERERS, "csv"])
-    boards = [board for board in results.boards if with_published or not board.is_published]
+    tables = [table for table in results.tables if with_shipped or not table.is_shipped]
     grids = [
-        grid for _, grids in sections(replace(results, boards=boards), claims) for grid in grids
+        grid for _, grids in sections(replace(results, tables=tables), claims) for grid in grids
     ]
-    return [*map(_RENDERERS[form], grids), *[LEGEND] * (bool(grids) and form != "latex")]
+    blocks = [_RENDERERS[form](grid) for grid in grids]
+    return [*blocks, LEGEND] if blocks and form != "latex" else blocks
 
 
-def _csv(results: Results, with_published: bool) -> str:
+def _csv(results: Results, with_shipped: bool) -> str:
     rows = []
-    for row in results.rows(with_published):
+    for row in results.rows(with_shipped):
         fields = row.as_json(results.out)
         for name, (low, high) in fields.get("intervals", {}).items():
             fields |= {f"{name}_low": low, f"{name}_high": high}

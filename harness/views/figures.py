@@ -10,8 +10,8 @@ import matplotlib as mpl
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from harness.errors import InputError
-from harness.files import write_atomically
+from harness.common.errors import InputError
+from harness.storage.files import write_atomically
 
 PALETTE = sns.color_palette("colorblind")
 MARKERS = "osD^vP*Xph"
@@ -31,7 +31,7 @@ def panels(
 ) -> tuple[Figure, Any]:
     """A figure with a 2-D array of axes, each about `width` by `height` inches."""
     lines = heading.count("\n") + 1 if heading else 0
-    size = (max(columns * width, 8.5 * bool(heading)), rows * height + 0.25 * lines)
+    size = (max(columns * width, 8.5 if heading else 0), rows * height + 0.25 * lines)
     figure = Figure(figsize=size, layout="constrained")
     if heading:
         figure.suptitle(heading, wrap=True)
@@ -42,13 +42,9 @@ def log_axis(axis: Any) -> None:
     """A log scale labelled in plain numbers."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     low, high = axis.get_view_interval()
-    steps = (
-        (1,)
-        if high > 30 * low
-        else (1, 2, 5)
-        if high > 3 * low
-        else (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
-    )
+    steps: tuple[float, ...] = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+    if high > 3 * low:
+        steps = (1,) if high > 30 * low else (1, 2, 5)
     axis.set_major_locator(mpl.ticker.LogLocator(subs=steps, numticks=6))
     axis.set_major_formatter(mpl.ticker.FormatStrFormatter("%g"))
     axis.set_minor_formatter(mpl.ticker.NullFormatter())

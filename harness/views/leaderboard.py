@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import mean
 
-from harness.errors import counted
-from harness.labels import COVID
-from harness.reported import Claim
-from harness.results.boards import Board, Results
-from harness.results.records import Table
+from harness.common.class_names import COVID
+from harness.common.errors import counted
+from harness.experiment.experiment import Experiment
+from harness.protocols import STRICT
+from harness.results.claims import Claim
+from harness.results.records import Data
 from harness.results.rows import Row
+from harness.results.tables import Results, Table
 from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent
 
 LEGEND = (
@@ -34,51 +36,53 @@ def render(results: Results, claims: Sequence[Claim]) -> str:
 
 
 def sections(results: Results, claims: Sequence[Claim]) -> Iterator[tuple[str, list[Grid]]]:
-    for heading, group in groupby(results.boards, key=section_heading):
-        boards = list(group)
-        grids = [board_grid(board) for board in boards]
-        if (main := main_board(boards)) and (compared := comparison_grid(main, claims)):
-            grids.insert(boards.index(main) + 1, compared)
-        yield heading, [*grids, *_seed_grids(boards)]
+    for heading, group in groupby(results.tables, key=section_heading):
+        tables = list(group)
+        grids = [table_grid(table) for table in tables]
+        if (main := main_table(tables)) and (compared := comparison_grid(main, claims)):
+            grids.insert(tables.index(main) + 1, compared)
+        yield heading, [*grids, *_seed_grids(tables)]
 
 
-def section_heading(board: Board) -> str:
-    data = board.table.data
-    return f"{data.name}: {data.title}" + " (published with cxr-harness)" * board.is_published
+def section_heading(table: Table) -> str:
+    heading = f"{table.shared.data.name}: {table.shared.data.title}"
+    return f"{heading} (published with cxr-harness)" if table.is_shipped else heading
 
 
-def main_board(boards: Sequence[Board]) -> Board | None:
-    strict = [board for board in boards if board.table.protocol == "strict" and board.scored]
-    return max(strict, key=lambda board: len(board.scored), default=None)
+def main_table(tables: Sequence[Table]) -> Table | None:
+    strict = [t for t in tables if t.shared.experiment.rules is STRICT and t.scored]
+    return max(strict, key=lambda table: len(table.scored), default=None)
 
 
-def title(table: Table) -> str:
-    changes = "".join(f" with {name}={count}" for name, count in table.budget.changes().items())
-    words = [
-        table.data.name,
-        f"{table.protocol} protocol",
-        f"{table.budget.name} budget{changes}",
-        f"{len(table.data.classes)} classes",
-        *[f"{table.folds} folds"] * (table.folds > 1),
-        *[f"seed {table.seed}"] * (table.seed > 0),
-        *["synthetic"] * table.data.synthetic,
-        *["no pretrained weights"] * (not table.data.pretrained),
-    ]
-    return ", ".join(words)
+def table_title(table: Table) -> str:
+    return title(table.shared.experiment, table.shared.data)
 
 
-def board_grid(board: Board) -> Grid:
-    notes = [f"{row.result.label} failed: {row.result.error}" for row in board.failed]
-    notes += board.table.data.notes
-    if not board.is_published and any(row.stored.published for row in board.members):
+def title(experiment: Experiment, data: Data) -> str:
+    changes = "".join(f" with {name}={count}" for name, count in experiment.changed_counts.items())
+    words = [data.name, f"{experiment.protocol} protocol", f"{experiment.budget} budget{changes}"]
+    particulars = {
+        f"{len(data.classes)} classes": True,
+        f"{experiment.folds} folds": experiment.folds > 1,
+        f"seed {experiment.seed}": experiment.seed > 0,
+        "synthetic": data.synthetic,
+        "no pretrained weights": not data.pretrained,
+    }
+    return ", ".join([*words, *(text for text, applies in particulars.items() if applies)])
+
+
+def table_grid(table: Table) -> Grid:
+    notes = [f"{row.label} failed: {row.result.error}" for row in table.failed]
+    notes += table.shared.data.notes
+    if not table.is_shipped and any(row.stored.shipped for row in table.members):
         notes.append(
             "Shipped rows were published with cxr-harness, on the same data, split and budget."
         )
-    if board.is_ranked:
+    if table.is_ranked:
         headers = ["Rank", "Method", "Balanced accuracy", "Accuracy", f"{COVID} recall", "Macro F1"]
         headers += ["Fit time", "Latency", "Size"]
-        rows, left = [_ranked_cells(row, board) for row in board.scored], [1]
-        if board.scored and (leaked := sum(board.scored[0].leak_counts().values())):
+        rows, left = [_ranked_cells(row, table) for row in table.scored], [1]
+        if table.scored and (leaked := sum(table.scored[0].leak_counts().values())):
             notes.append(
                 f"Overlap: {counted(leaked, 'test image')} with a copy, or an image of the same "
                 "patient, in the training part."
@@ -86,45 +90,43 @@ def board_grid(board: Board) -> Grid:
     else:
         headers = ["Method", "Accuracy", "Balanced accuracy", "Mean class accuracy", "Repeat"]
         headers += ["Test images", "Copy in training", "Patient in training", f"{COVID} leaked"]
-        rows, left = [_papers_cells(row, board) for row in board.scored], [0, 4]
+        rows, left = [_papers_cells(row, table) for row in table.scored], [0, 4]
         notes.append(
             "Each row has its paper's own split, so none is ranked. Mean class accuracy takes each "
             "class against the rest. Leaks count test images with a copy, or else the patient, "
             "in training."
         )
-    for row in board.failed:
+    for row in table.failed:
         cells = [NONE] * len(headers)
-        cells[left[0] : left[0] + 2] = [row.result.label, "failed"]
+        cells[left[0] : left[0] + 2] = [row.label, "failed"]
         rows.append(cells)
-    return Grid(title(board.table), headers, rows, _intro(board), notes, left)
+    return Grid(table_title(table), headers, rows, _intro(table), notes, left)
 
 
-def comparison_grid(board: Board, claims: Sequence[Claim]) -> Grid | None:
+def comparison_grid(table: Table, claims: Sequence[Claim]) -> Grid | None:
     """Each paper's figure beside ours, on this data and on others."""
-    rows, data = [], board.table.data
-    has_external = any(row.external for row in board.scored)
-    for row in board.scored:
+    rows, data = [], table.shared.data
+    has_external = any(row.external for row in table.scored)
+    for row in table.scored:
         relevant = [] if data.synthetic else claims
-        claim = closest_claim(relevant, row.result.method, data.name, len(data.classes))
+        claim = closest_claim(relevant, row.experiment.method, data.name, len(data.classes))
         if claim or row.external:
             reported = [claim.accuracy_text, describe_data(claim)] if claim else [NONE, NONE]
             scores = [
                 percent(row.scores.overall[name]) for name in ("accuracy", "balanced_accuracy")
             ]
-            rows.append(
-                [row.result.label, *reported, *scores, *_external_cells(row) * has_external]
-            )
+            external = _external_cells(row) if has_external else []
+            rows.append([row.label, *reported, *scores, *external])
     if not rows:
         return None
     headers = ["Method", "Reported accuracy", "Reported on", "Strict accuracy", "Strict balanced"]
     notes = ["A reported figure comes from its paper's own data, split and training time."]
+    heading = "Reported and strict figures"
     if has_external:
+        heading = "Reported, strict and external figures"
         headers += ["External balanced", "External recall by class"]
-        notes += external_notes(next(row for row in board.scored if row.external))
-    heading = (
-        "Reported, strict and external figures" if has_external else "Reported and strict figures"
-    )
-    return Grid(heading, headers, rows, f"Strict: {title(board.table)}.", notes, left=[0, 2, 6])
+        notes += external_notes(next(row for row in table.scored if row.external))
+    return Grid(heading, headers, rows, f"Strict: {table_title(table)}.", notes, left=[0, 2, 6])
 
 
 def closest_claim(claims: Sequence[Claim], method: str, dataset: str, classes: int) -> Claim | None:
@@ -156,21 +158,20 @@ def external_notes(row: Row) -> list[str]:
 
 def damaged_grid(results: Results) -> Grid:
     rows = [
-        [each.path.relative_to(results.out).as_posix(), each.reason] for each in results.damaged
+        [path.relative_to(results.out).as_posix(), why] for path, why in results.damaged.items()
     ]
-    return Grid(
-        "Results that cannot be used", ["File", "Why"], rows, "Run them again.", left=[0, 1]
-    )
+    heading = "Results that cannot be used"
+    return Grid(heading, ["File", "Why"], rows, "Run them again.", left=[0, 1])
 
 
-def _intro(board: Board) -> str:
-    if not board.scored:
+def _intro(table: Table) -> str:
+    if not table.scored:
         return ""
-    machines = sorted({f"{row.cost.device}, {row.result.precision}" for row in board.scored})
+    machines = sorted({f"{row.cost.device}, {row.result.precision}" for row in table.scored})
     sentence = f"Trained on {' and on '.join(machines)}."
-    if not board.is_ranked:
+    if not table.is_ranked:
         return sentence
-    scores = board.scored[0].scores
+    scores = table.scored[0].scores
     classes = ", ".join(f"{each.support:,} {name}" for name, each in scores.per_class.items())
     return (
         f"{counted(scores.overall.support, 'test image')} in {counted(scores.groups, 'group')}: "
@@ -178,18 +179,20 @@ def _intro(board: Board) -> str:
     )
 
 
-def _name(row: Row, board: Board) -> str:
-    mixed = " (shipped)" * (row.stored.published and not board.is_published)
-    return (
-        row.result.label + " (baseline)" * row.result.baseline + mixed + " †" * row.still_improving
-    )
+def row_name(row: Row) -> str:
+    return f"{row.label} (baseline)" if row.result.baseline else row.label
 
 
-def _ranked_cells(row: Row, board: Board) -> list[str]:
+def _name(row: Row, table: Table) -> str:
+    mixed = " (shipped)" if row.stored.shipped and not table.is_shipped else ""
+    return f"{row_name(row)}{mixed}{' †' if row.still_improving else ''}"
+
+
+def _ranked_cells(row: Row, table: Table) -> list[str]:
     overall, covid, cost = row.scores.overall, row.scores.of_class(COVID), row.cost
     return [
-        f"{'≈ ' * (row.level_with_leader and row.rank != 1)}{row.rank}",
-        _name(row, board),
+        f"≈ {row.rank}" if row.level_with_leader and row.rank != 1 else str(row.rank),
+        _name(row, table),
         measured(overall, "balanced_accuracy"),
         percent(overall["accuracy"]),
         measured(covid, "recall") if covid else NONE,
@@ -200,11 +203,11 @@ def _ranked_cells(row: Row, board: Board) -> list[str]:
     ]
 
 
-def _papers_cells(row: Row, board: Board) -> list[str]:
+def _papers_cells(row: Row, table: Table) -> list[str]:
     overall, leaks, repeats = row.scores.overall, row.leak_counts(), len(row.result.folds)
     covid = row.covid_leaks()
     return [
-        _name(row, board),
+        _name(row, table),
         measured(overall, "accuracy"),
         percent(overall["balanced_accuracy"]),
         percent(overall["mean_class_accuracy"]),
@@ -224,17 +227,17 @@ def _external_cells(row: Row) -> list[str]:
     ]
 
 
-def _seed_grids(boards: Sequence[Board]) -> Iterator[Grid]:
+def _seed_grids(tables: Sequence[Table]) -> Iterator[Grid]:
     """Intervals leave out the randomness of training; several seeds show it."""
     alike = defaultdict(list)
-    for board in filter(lambda board: board.is_ranked, boards):
-        table = board.table
-        data = (table.data.fingerprint, len(table.data.classes))
-        alike[data, table.protocol, table.folds, table.budget].append(board)
+    for table in filter(lambda table: table.is_ranked, tables):
+        shared, experiment = table.shared, table.shared.experiment
+        data = (shared.data.fingerprint, len(shared.data.classes))
+        alike[data, experiment.protocol, experiment.folds, shared.budget].append(table)
     for group in alike.values():
         scores = defaultdict(list)
-        for row in (row for board in group for row in board.scored):
-            scores[row.result.label].append(row.scores.overall["balanced_accuracy"])
+        for row in (row for table in group for row in table.scored):
+            scores[row.label].append(row.scores.overall["balanced_accuracy"])
         rows = [
             [label, str(len(values)), *map(percent, (mean(values), min(values), max(values)))]
             for label, values in sorted(scores.items(), key=lambda item: -mean(item[1]))
@@ -242,5 +245,5 @@ def _seed_grids(boards: Sequence[Board]) -> Iterator[Grid]:
         ]
         if rows:
             headers = ["Method", "Seeds", "Mean", "Lowest", "Highest"]
-            intro = f"Each seed has its own split and training. As in: {title(group[0].table)}."
+            intro = f"Each seed has its own split and training. As in: {table_title(group[0])}."
             yield Grid("Balanced accuracy across seeds", headers, rows, intro)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.errors import counted
+from harness.common.errors import counted
 from harness.scoring.scores import Scores
 from harness.views.text import Grid, measured
 

@@ -8,33 +8,33 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from harness.errors import InputError
-from harness.labels import COVID, meaning
-from harness.results.boards import Board, Results
+from harness.common.class_names import COVID, meaning
+from harness.common.errors import InputError
 from harness.results.rows import Row
+from harness.results.tables import Results, Table
 from harness.scoring.metrics import calibration_bins, ratio
 from harness.scoring.scores import Scores
 from harness.views.figures import MARKERS, PALETTE, log_axis, panels, styled
-from harness.views.leaderboard import main_board, title
+from harness.views.leaderboard import main_table, row_name, table_title
 
 _METRIC = "balanced_accuracy"
 
 
 def headline_plot(results: Results) -> Figure:
-    boards = [board for board in results.boards if not board.is_published] or results.boards
-    if (board := main_board(boards)) is None:
+    tables = [table for table in results.tables if not table.is_shipped] or results.tables
+    if (table := main_table(tables)) is None:
         raise InputError("There is no result under the strict protocol to plot.")
-    return interval_plot(board, f"Balanced accuracy with 95% intervals\n{title(board.table)}")
+    return interval_plot(table, f"Balanced accuracy with 95% intervals\n{table_title(table)}")
 
 
 @styled()
-def interval_plot(board: Board, heading: str = "") -> Figure:
+def interval_plot(table: Table, heading: str = "") -> Figure:
     """Each row's score on its own test images, and on external ones."""
-    rows = board.scored
+    rows = table.scored
     figure, ((axis,),) = panels(1, 1, 8.5, 1.2 + 0.3 * len(rows), heading)
     external = " and ".join(dict.fromkeys(name for row in rows for name in row.external))
     series: dict[str, list[Scores | None]] = {
-        f"test images of {board.table.data.name}": [row.scores for row in rows],
+        f"test images of {table.shared.data.name}": [row.scores for row in rows],
         f"external images of {external}": [row.pooled_external for row in rows],
     }
     for index, (label, scores) in enumerate(series.items()):
@@ -42,7 +42,7 @@ def interval_plot(board: Board, heading: str = "") -> Figure:
         if shown:
             values = 100 * np.array([overall[_METRIC] for _, overall in shown])
             bounds = 100 * np.array([overall.intervals[_METRIC] for _, overall in shown]).T
-            places = [place + (0.24 * index - 0.12) * bool(external) for place, _ in shown]
+            places = [place + 0.24 * index - 0.12 if external else place for place, _ in shown]
             axis.errorbar(
                 values,
                 places,
@@ -51,7 +51,7 @@ def interval_plot(board: Board, heading: str = "") -> Figure:
                 color=PALETTE[3 * index],
                 label=label,
             )
-    names = [row.result.label + " (baseline)" * row.result.baseline for row in rows]
+    names = [row_name(row) for row in rows]
     axis.set_yticks(range(len(rows)), names)
     axis.set(xlabel="balanced accuracy (%)", xlim=(0, 101), ylim=(len(rows) - 0.4, -0.6))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
@@ -86,7 +86,7 @@ def confusion_plot(row: Row) -> Figure:
     sns.heatmap(
         shares, annot=matrix, fmt="d", cmap="Blues", vmin=0, vmax=1, cbar=False, ax=axis, **names
     )
-    axis.set(title=row.result.label, xlabel="predicted", ylabel="true")
+    axis.set(title=row.label, xlabel="predicted", ylabel="true")
     axis.tick_params("x", labelrotation=30, labelsize=8)
     axis.tick_params("y", labelrotation=0, labelsize=8)
     return figure
@@ -133,6 +133,6 @@ def _style(index: int) -> dict[str, Any]:
 
 
 def _legend(figure: Figure, handles: Sequence[Any], rows: Sequence[Row]) -> None:
-    labels = [row.result.label for row in rows]
+    labels = [row.label for row in rows]
     columns = min(4, math.ceil(len(rows) / 2))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

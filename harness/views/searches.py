@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from harness.results.records import StageRecord, Trial
+from harness.experiment.records import StageRecord, Trial
 from harness.views.figures import PALETTE, log_axis, panels, styled
 from harness.views.text import NONE, Grid, duration, percent
 
@@ -21,7 +21,7 @@ def trials_grid(stage: StageRecord) -> Grid:
     on_test = any(trial.test_accuracy is not None for trial in stage.trials)
     rows = [
         [
-            f"{'* ' * (trial.settings == stage.settings)}{number}",
+            f"* {number}" if trial.settings == stage.settings else str(number),
             *(
                 f"{value:.4g}" if isinstance(value := trial.settings[n], float) else str(value)
                 for n in names
@@ -35,14 +35,10 @@ def trials_grid(stage: StageRecord) -> Grid:
     ]
     accuracy = "Test accuracy" if on_test else "Balanced accuracy"
     headers = ["Trial", *names, "Log loss", accuracy, "Time", "Status"]
-    chosen = (
-        "by test accuracy, as its paper does"
-        if on_test
-        else "by class-balanced log loss on validation data"
-    )
-    return Grid(
-        f"Stage '{stage.name}'", headers, rows, f"* was chosen, {chosen}.", left=[len(headers) - 1]
-    )
+    intro = "* was chosen, by class-balanced log loss on validation data."
+    if on_test:
+        intro = "* was chosen, by test accuracy, as its paper does."
+    return Grid(f"Stage '{stage.name}'", headers, rows, intro, left=[len(headers) - 1])
 
 
 def varied(stage: StageRecord) -> list[str]:
@@ -62,7 +58,7 @@ def convergence(stages: Mapping[str, StageRecord], heading: str = "") -> Figure:
         _scatter(axis, numbers.tolist(), stage.trials)
         diverged = int(np.isnan(losses).sum())
         axis.set(
-            title=name + f" ({diverged} diverged)" * bool(diverged), xlabel="trial", ylabel=LOSS
+            title=f"{name} ({diverged} diverged)" if diverged else name, xlabel="trial", ylabel=LOSS
         )
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axis in axes.flat[len(stages) :]:

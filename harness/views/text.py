@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
-from harness.tables import write_table
-
 if TYPE_CHECKING:
     from harness.scoring.scores import Metrics
 
@@ -60,9 +58,6 @@ class Grid:
         lines = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
         lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
-
-    def as_csv(self) -> str:
-        return write_table(self.headers, self.rows)
 
     def _tabulate(self, rows: list[list[str]], headers: list[str], style: str) -> str:
         align = ["left" if index in self.left else "right" for index in range(len(headers))]

@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from PIL import Image
 
 import harness
+from harness.common.threads import cpu_count, map_in_threads
 from harness.data.images import SUFFIXES, decode
-from harness.machine import cpu_count
 from harness.results import store
-from harness.threads import map_in_threads
 
 
 def decoding(ours, folder, size=224):

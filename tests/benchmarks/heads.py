@@ -15,8 +15,8 @@ def extract(path, rows, size):
     from dataclasses import replace
 
     from harness.plugin import Part
-    from harness.registry import select
-    from harness.worker.loading import load_method
+    from harness.plugin.discovery import select
+    from harness.plugin.loader import load_method
     from tests.benchmarks.networks import prepared
 
     def run():
@@ -79,7 +79,7 @@ def five_svms(ours, path):
 
 def head_search(ours, path, head, trials):
     """The same settings on both sides, drawn from the searched ranges."""
-    from harness.engine.search import suggest
+    from harness.experiment.search import suggest
     from harness.heads import searches
 
     train, labels, test = parts(path, "covidnet")

@@ -6,11 +6,12 @@ import time
 import numpy as np
 
 import harness
-from harness.machine import cpu_count, has_bfloat16
+from harness.common.threads import cpu_count
+from harness.execution.devices import has_bfloat16
 from harness.plugin import Job, Part
+from harness.plugin.discovery import select
+from harness.plugin.loader import load_method
 from harness.plugin.space import defaults
-from harness.registry import select
-from harness.worker.loading import load_method
 
 NETWORKS = {
     "SqueezeNet": ("bayes-squeezenet", 0),
@@ -90,7 +91,7 @@ def image_folder(folder, stage, job):
         transforms.Normalize(stage.mean[: job.channels], stage.std[: job.channels]),
     ]
     return datasets.ImageFolder(
-        folder, transforms.Compose([transforms.Grayscale()] * (job.channels == 1) + steps)
+        folder, transforms.Compose([transforms.Grayscale(), *steps] if job.channels == 1 else steps)
     )
 
 
@@ -156,7 +157,7 @@ def script_epoch(tuned, **where):
     if stage.backend:
         ways = [keras_script(stage, job, folder, tuned, mixed) for mixed in precisions]
     else:
-        images, workers = image_folder(folder, stage, job), {0, min(cpu_count(), 8) * tuned}
+        images, workers = image_folder(folder, stage, job), {0, min(cpu_count(), 8) if tuned else 0}
         ways = [
             torch_script(stage, job, images, tuned, *way)[1]
             for way in itertools.product(precisions, workers)
@@ -224,7 +225,7 @@ def peaks(folder, device):
             times.append(time.perf_counter() - began)
         return 2 * 2048**3 / min(times)
 
-    names = ["float32", *["bfloat16"] * has_bfloat16(device)]
+    names = ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
     return lambda: [
         {name: operations(network=name, folder=folder, device="cpu") for name in NETWORKS},
         {name: rate(getattr(torch, name)) for name in names},

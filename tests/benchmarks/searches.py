@@ -12,8 +12,8 @@ from tests.benchmarks.networks import image_folder, prepared, torch_script
 
 PLUGIN = """
 from harness.plugin import Method
-from harness.registry import select
-from harness.worker.loading import load_method
+from harness.plugin.discovery import select
+from harness.plugin.loader import load_method
 
 paper = load_method(select("bayes-squeezenet")[0])
 method = Method(paper.input, paper.stage)
@@ -37,7 +37,7 @@ def ours(folder, trials, epochs, images, size, seed):
         outcome = harness.run(
             "plain", folder, protocol="official", budget="standard", settings=counts, seed=seed
         )
-        return min(trial.loss or np.inf for trial in outcome.boards[0].scored[0].stages[0].trials)
+        return min(trial.loss or np.inf for trial in outcome.tables[0].scored[0].stages[0].trials)
 
     return run
 
@@ -80,7 +80,7 @@ def scripted(folder, epochs, images, size, seed):
 def with_hyperopt(trials, **sizes):
     import hyperopt
 
-    from harness.engine.search import _prior
+    from harness.experiment.search import _prior
 
     space, losses = scripted(**sizes)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from harness.auditor.arithmetic import judge
-from harness.reported import OVERALL, Claim, Figure
+from harness.results.claims import OVERALL, Claim, Figure
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.tables import figures_of, random_claim, random_matrices
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import harness
-from harness.engine.process import WORKER_DEFAULTS
-from harness.machine import find_devices, has_bfloat16
+from harness.execution.devices import find_devices, has_bfloat16
+from harness.execution.process import WORKER_DEFAULTS
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.benchmarks.networks import NETWORKS
 
 DEVICE = find_devices("auto")[0].partition(":")[0]
-PRECISIONS = ["float32", *["bfloat16"] * has_bfloat16(DEVICE)]
+PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(DEVICE) else ["float32"]
 EPOCH_IMAGES = {"CovidNet": 128, "EfficientNet-B0": 96, "MobileNetV2": 96, "SQNet": 288}
 OF_SMALLEST = ("SQNet", "Bayesian CNN")
 SIDES = {"ours": True, "peer": False}

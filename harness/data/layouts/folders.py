@@ -3,12 +3,12 @@
 from collections import defaultdict
 from pathlib import Path
 
+from harness.common.errors import counted
 from harness.data.cards import Card
 from harness.data.images import is_image
 from harness.data.layouts.labelling import Labeller
 from harness.data.samples import PART_NAMES, Listing, Sample
 from harness.data.tree import walk
-from harness.errors import counted
 
 FEWEST_PATIENT_FOLDERS = 5
 """Fewer folders than this within a class are taken for subtypes or sources."""

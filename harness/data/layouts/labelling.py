@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from harness.errors import InputError
+from harness.common.errors import InputError
 
 
 class Labeller:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.common.errors import InputError, counted
 from harness.data.cards import Card, Lists
 from harness.data.images import SUFFIXES
 from harness.data.layouts.labelling import Labeller
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, walk
-from harness.errors import InputError, counted
-from harness.tables import read_text
+from harness.storage.csv_files import read_text
 
 _SOURCE_SPELLINGS = {"rnsa": "rsna"}
 

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.data.cards import Card, Table
+from harness.common.class_names import squash
+from harness.common.errors import InputError, counted
+from harness.data.cards import Card, ImageTable
 from harness.data.images import SUFFIXES
 from harness.data.layouts.labelling import Labeller
 from harness.data.samples import PART_NAMES, Listing, Sample, check_count
 from harness.data.tree import Locator, NotFoundError
-from harness.errors import InputError, counted
-from harness.tables import HEADINGS, read_table, squash
+from harness.storage.csv_files import HEADINGS, read_table
 
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
 
-def parse_table(path: Path, layout: Table, labeller: Labeller) -> Iterator[Sample]:
+def parse_table(path: Path, layout: ImageTable, labeller: Labeller) -> Iterator[Sample]:
     """A table's rows, with paths as they are written."""
     headings = {name: squash(heading) for name, heading in layout.columns.items()} or HEADINGS
     required = ["path", *([] if layout.label else ["label"]), *layout.where]
@@ -43,7 +44,7 @@ def parse_table(path: Path, layout: Table, labeller: Labeller) -> Iterator[Sampl
             )
 
 
-def read_table_layout(root: Path, table: str, card: Card, layout: Table) -> Listing:
+def read_table_layout(root: Path, table: str, card: Card, layout: ImageTable) -> Listing:
     """The samples of `root / table`, whose paths are relative to the table's own folder."""
     listing, locator = Listing(), Locator(root)
     folder = Path(table).parent / layout.folder

@@ -1,0 +1,50 @@
+"""What a worker measures with: its device, its clock, and its line to the progress bar."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness.execution.devices import describe_device
+
+DEVICE = os.environ.get("HARNESS_WORKER_DEVICE", "cpu")
+DEVICE_NAME = os.environ.get("HARNESS_WORKER_DEVICE_NAME", "cpu")
+report_images: Callable[[int], None] = lambda count: None  # noqa: E731 - the worker replaces it
+
+
+@dataclass
+class Stopwatch:
+    seconds: float = 0.0
+
+
+@contextmanager
+def timed() -> Iterator[Stopwatch]:
+    """Wall time, with the work that is queued on a GPU finished at both ends."""
+    watch, torch = Stopwatch(), sys.modules.get("torch")
+    if torch and DEVICE == "cuda":
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda.synchronize()
+        start.record()
+        yield watch
+        end.record()
+        end.synchronize()
+        watch.seconds = start.elapsed_time(end) / 1000
+        return
+    synchronise = torch.mps.synchronize if torch and DEVICE == "mps" else lambda: None
+    synchronise()
+    began = time.perf_counter()
+    yield watch
+    synchronise()
+    watch.seconds = time.perf_counter() - began
+
+
+def device_name() -> str:
+    """What a stage really ran on: one that never imports torch does not touch the GPU."""
+    return DEVICE_NAME if "torch" in sys.modules else describe_device("cpu")
+
+
+def peak_gpu_memory() -> int:
+    torch = sys.modules.get("torch")
+    return torch.cuda.max_memory_allocated() if torch and DEVICE == "cuda" else 0

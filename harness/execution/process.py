@@ -1,0 +1,119 @@
+"""One worker process, seen from outside. Whatever kills it costs only the task in hand."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from harness.common.errors import InputError, MethodError, TimedOutError
+from harness.execution.devices import describe_device
+from harness.execution.task import Call, R
+from harness.storage.folders import PACKAGE
+
+OnImages = Callable[[int], None]
+"""Told of each batch that a task trains on."""
+
+_LOG_TAIL = 20_000
+WORKER_DEFAULTS = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    # NumPy and SciPy each bring an OpenBLAS, whose idle threads otherwise spin against each other.
+    "OPENBLAS_THREAD_TIMEOUT": "12",
+}
+
+
+def keras_backend() -> str:
+    return os.environ.get("KERAS_BACKEND") or "torch"
+
+
+class WorkerProcess:
+    def __init__(self, device: str, call: Call[Any]) -> None:
+        self.owner = call.owner
+        self._timed_out = False
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-X", "faulthandler", "-m", "harness.execution.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=_environment(device, call.backend),
+            start_new_session=True,  # Ctrl-C reaches the coordinator alone, which ends the group.
+        )
+
+    def run(self, call: Call[R], on_images: OnImages | None) -> R:
+        assert self._process.stdin
+        assert self._process.stdout
+        timer = threading.Timer(call.timeout or 0, self._time_out)
+        if call.timeout is not None:
+            timer.start()
+        try:
+            self._process.stdin.write(pickle.dumps(call.task))
+            self._process.stdin.flush()
+            while (answer := pickle.load(self._process.stdout))[0] == "images":
+                if on_images:
+                    on_images(answer[1])
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            cause = self._cause_of_death()
+            raise (TimedOutError if self._timed_out else MethodError)(
+                cause, self._output()
+            ) from None
+        finally:
+            timer.cancel()
+        kind, payload = answer
+        if kind == "refused":
+            raise InputError(payload)
+        if kind == "failed":
+            raise MethodError(payload, self._output())
+        return payload
+
+    def kill(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        with self._log, suppress(BrokenPipeError), self._process:
+            pass
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self.kill()
+
+    def _cause_of_death(self) -> str:
+        code = self._process.wait()
+        if code == -signal.SIGKILL:
+            return "killed (SIGKILL), most likely for running out of memory"
+        if code < 0:
+            return f"crashed: {signal.strsignal(-code)} ({signal.Signals(-code).name})"
+        return f"its process exited with code {code}"
+
+    def _output(self) -> str:
+        size = os.fstat(self._log.fileno()).st_size
+        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
+        return tail.decode(errors="replace")
+
+
+def _environment(device: str, backend: str) -> dict[str, str]:
+    """A worker sees its one GPU as the only one, so that every library uses it."""
+    kind, _, index = device.partition(":")
+    visible = index
+    if index and (listed := os.environ.get("CUDA_VISIBLE_DEVICES")):
+        visible = listed.split(",")[int(index)]
+    environment = {**WORKER_DEFAULTS, **os.environ}
+    if (PACKAGE.parent / "pyproject.toml").is_file():  # A checkout need not be installed.
+        paths = [environment.get("PYTHONPATH"), str(PACKAGE.parent)]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment | {
+        "HARNESS_WORKER_DEVICE": kind,
+        "HARNESS_WORKER_DEVICE_NAME": describe_device(device),
+        "CUDA_VISIBLE_DEVICES": visible,
+        "KERAS_BACKEND": backend,
+        "KERAS_TORCH_DEVICE": kind,
+        "PYTHONHASHSEED": "0",
+    }

@@ -1,0 +1,40 @@
+"""A task: a typed value that a worker process runs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from harness.plugin.discovery import Plugin
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Task(ABC, Generic[R]):
+    plugin: Plugin
+
+    @abstractmethod
+    def run(self) -> R:
+        """Called in the worker."""
+
+
+@dataclass(frozen=True)
+class CachedTask(Task[R]):
+    """Its value, of the type `returns`, and the files that it writes in `folder` are kept."""
+
+    cache_kind: ClassVar[str]
+    returns: ClassVar[type]
+    key: str
+    """A digest of all that shapes it."""
+    folder: Path = field(default=Path(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class Call(Generic[R]):
+    task: Task[R]
+    owner: str
+    """Calls of one owner may share a process; those of different owners never do."""
+    backend: str
+    """Keras's."""
+    timeout: float | None = None

@@ -1,0 +1,50 @@
+"""A worker: it runs the tasks on its standard input, until that ends."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from typing import Any, NoReturn
+
+from harness.common.errors import InputError
+from harness.execution import instruments
+from harness.execution.task import Task
+
+
+def serve() -> NoReturn:
+    # Plugins may print and read, so the two streams move out of their reach.
+    tasks, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    pending: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                pending.put(pickle.load(tasks))
+        finally:  # The coordinator is gone, even if it was killed in the middle of a task.
+            os.killpg(0, 9)
+
+    def send(kind: str, payload: object) -> None:
+        answers.write(pickle.dumps((kind, payload)))
+        answers.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    instruments.report_images = lambda count: send("images", count)
+    while True:
+        task = pending.get()
+        try:
+            send("done", task.run())
+        except InputError as error:
+            send("refused", str(error))
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            sys.stdout.flush()
+            message = str(error).strip().partition("\n")[0][:300]
+            send("failed", f"{type(error).__name__}: {message}".removesuffix(": "))
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,1 @@
+"""An experiment, and how it is planned, searched and fitted."""

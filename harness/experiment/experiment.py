@@ -1,0 +1,129 @@
+"""An experiment: the one value that says what a row of the leaderboard is."""
+
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from harness.common.errors import InputError, unknown
+from harness.experiment.budgets import BUDGETS, COUNTS, Budget
+from harness.plugin.space import Value
+from harness.protocols import PROTOCOLS
+from harness.protocols.protocol import Protocol
+
+MAX_FOLDS = 20
+_CHOICES: dict[str, Collection[str]] = {
+    "protocol": PROTOCOLS,
+    "budget": BUDGETS,
+    "precision": ("auto", "float32", "bfloat16"),
+}
+
+
+class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Each field is an option of `harness run`, and a keyword of `harness.run`."""
+
+    method: str
+    dataset: str
+    budget: str = "quick"
+    protocol: str = "strict"
+    classes: int | None = None
+    folds: int = 1
+    seed: int = 0
+    precision: str = "auto"
+    trial_batch: int = 1
+    published: bool = False
+    skip_unreadable: bool = False
+    data_dir: str | None = None
+    settings: dict[str, Value] = {}
+    """`--set`: a count of the budget, or a stage's setting as NAME or STAGE.NAME."""
+    external: tuple[str, ...] = ()
+    backend: str = ""
+    """Keras's, which KERAS_BACKEND gives; empty for a method without Keras."""
+
+    @classmethod
+    def of(cls, method: str, dataset: str | Path, **options: Any) -> "Experiment":
+        """From a caller's options, checked."""
+        try:
+            given = {"method": method, "dataset": dataset, **options}
+            experiment = msgspec.convert(msgspec.to_builtins(given, enc_hook=_plain), cls)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise InputError(f"Bad option: {error}.") from None
+        return experiment._checked()
+
+    @property
+    def rules(self) -> Protocol:
+        return PROTOCOLS[self.protocol]
+
+    @property
+    def overrides(self) -> dict[str, Value]:
+        """The stages' settings that are fixed, where they would be searched."""
+        return {name: value for name, value in self.settings.items() if name not in COUNTS}
+
+    @property
+    def changed_counts(self) -> dict[str, Value]:
+        return {name: value for name, value in self.settings.items() if name in COUNTS}
+
+    @property
+    def variant(self) -> str:
+        """How it departs from the plain method."""
+        words = ["published"] if self.published else []
+        if self.backend not in ("", "torch"):
+            words.append(self.backend)
+        return ", ".join([*words, *(f"{name}={value}" for name, value in self.overrides.items())])
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} ({self.variant})" if self.variant else self.method
+
+    @property
+    def command(self) -> str:
+        """The command that repeats it."""
+        words = ["harness", "run"]
+        for field in msgspec.structs.fields(self):
+            if (value := getattr(self, field.name)) != field.default and field.name != "backend":
+                words += as_option(field.name, value)
+        if self.backend in ("", "torch"):
+            return shlex.join(words)
+        return f"KERAS_BACKEND={shlex.quote(self.backend)} {shlex.join(words)}"
+
+    def counts(self) -> Budget:
+        return BUDGETS[self.budget].changed(self.changed_counts)
+
+    def _checked(self) -> "Experiment":
+        for kind, known in _CHOICES.items():
+            if getattr(self, kind) not in known:
+                raise unknown(kind, getattr(self, kind), known)
+        ranges = {"folds": (1, MAX_FOLDS), "seed": (0, 2**31 - 1), "trial_batch": (1, 256)}
+        for name, (least, most) in ranges.items():
+            option, value = as_option(name, getattr(self, name))
+            if not least <= getattr(self, name) <= most:
+                raise InputError(f"{option} takes {least} to {most}, not {value}.")
+        if self.folds > 1 and not self.rules.takes_folds:
+            raise InputError(
+                f"--folds needs the strict protocol: '{self.protocol}' has its own split."
+            )
+        self.counts()
+        return self
+
+
+def as_option(name: str, value: Any) -> list[str]:
+    """A field of an experiment, as words of a command."""
+    if name == "settings":
+        return [word for pair in value.items() for word in ("--set", "{}={}".format(*pair))]
+    option = f"--{name.replace('_', '-')}"
+    if value is True:
+        return [option]
+    return [option, ",".join(value) if isinstance(value, tuple) else str(value)]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, PurePath):  # A path is never a card's name, so it keeps a slash.
+        return str(value) if len(value.parts) > 1 else f"./{value}"
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{value!r} is not text, a number or a path")

@@ -1,0 +1,172 @@
+"""The one path that fits a fold: search and fit each stage in turn, then test the last."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.data.split import Indices, LabelledDataset
+from harness.execution.progress import Progress
+from harness.execution.task_runner import TaskRunner
+from harness.experiment.fold_progress import FINAL_FIT, FoldProgress
+from harness.experiment.records import FoldRecord, StageRecord, Trial
+from harness.experiment.search import Candidate, search, search_grid, winner
+from harness.experiment.stage_budget import capped
+from harness.experiment.tasks.describe import StageDescription
+from harness.experiment.tasks.fit import MODEL, OUTPUTS, FitStage, RunTrial, Training
+from harness.experiment.tasks.inputs import Images, Inputs
+from harness.experiment.tasks.predict import SavedModel, SavedStage, TimeInference, WriteOutputs
+from harness.experiment.training_plan import TrainingPlan
+from harness.plugin import Array
+from harness.plugin.space import defaults
+from harness.storage.digests import digest
+
+
+@dataclass(frozen=True)
+class FittedFold:
+    record: FoldRecord
+    test: Array
+    """Probabilities, as are `external`, which only the first fold has."""
+    external: list[Array]
+
+
+class FoldFitter:
+    """Every task that it runs is cached, so to resume is to run it again."""
+
+    def __init__(
+        self, plan: TrainingPlan, number: int, tasks: TaskRunner, progress: Progress
+    ) -> None:
+        self.plan, self.number, self.tasks = plan, number, tasks
+        self.progress = FoldProgress(plan, number, progress)
+        self.data, self.fold = plan.split.data, plan.split.folds[number]
+        self.last, classes = plan.method.stages[-1], self.data.classes
+        self.records: dict[str, StageRecord] = {}
+        self.saved = SavedModel(plan.plugin.name, classes, plan.size, plan.experiment.seed, {})
+
+    def run(self, earlier_folds: Sequence[Future[FittedFold]] = ()) -> FittedFold:
+        with closing(self.progress):
+            for earlier in filter(Future.done, earlier_folds):
+                earlier.result()  # Once a fold has failed, the others do not start.
+            for index, stage in enumerate(self.plan.method.stages):
+                if self.plan.searches_in(self.number):
+                    self.fit(stage, *self.choose_settings(stage))
+                else:
+                    self.fit(stage, earlier_folds[0].result().record.stages[index].settings)
+        key, val = self.records[self.last.name].model, self.images("val")
+        timing = self.tasks.run(TimeInference(self.plan.plugin, key, self.saved, val)).value
+        sizes = {part: len(rows) for part, rows in self.fold.parts().items()}
+        record = FoldRecord(stages=list(self.records.values()), timing=timing, sizes=sizes)
+        others = [each.data for each in self.plan.external if self.number == 0]
+        external = [self.predict(self._images_of(each, each.rows, None)) for each in others]
+        return FittedFold(record, self.predict(self.images("test")), external)
+
+    def choose_settings(self, stage: StageDescription) -> tuple[Candidate, list[Trial]]:
+        plan, seed, batch = self.plan, self.plan.experiment.seed, self.plan.experiment.trial_batch
+        space, budget = plan.space(stage, self.number), plan.budget(stage, self.number)
+        if plan.paper.pick_head_on_test and stage is self.last and (grid := search_grid(space)):
+            trials = [self._try_on_test(stage, *each) for each in enumerate(grid)]
+            return max(trials, key=lambda trial: trial.test_accuracy or 0).settings, trials
+        (training, _), entries = self._training(stage), []
+
+        def evaluate(index: int, settings: Candidate, limits: tuple[float, ...]) -> Trial:
+            key = digest(training.key, settings, budget.trial_epochs, limits)
+            task = RunTrial(plan.plugin, key, training, settings, budget.trial_epochs, limits)
+            done = self.tasks.run(task, self.progress.counter(stage, index))
+            self.progress.finish(stage, index, None if done.was_cached else done.value)
+            entries.append(done.entry)
+            return done.value
+
+        prune_epochs = budget.trial_epochs if plan.experiment.counts().prunes else 0
+        trials = search(space, budget.trials, seed, evaluate, batch, prune_epochs)
+        if not any(trial.losses for trial in trials):  # A failure is tried again, not replayed.
+            for entry in entries:
+                entry.forget()
+        return winner(trials).settings if trials else defaults(space), trials
+
+    def fit(
+        self, stage: StageDescription, settings: Candidate, trials: Sequence[Trial] = ()
+    ) -> None:
+        plan, (training, feature_seconds) = self.plan, self._training(stage)
+        epochs = plan.budget(stage, self.number).epochs
+        key = digest(training.key, settings, epochs)
+        task = FitStage(plan.plugin, key, training, settings, epochs, plan.keeps_outputs)
+        done = self.tasks.run(task, self.progress.counter(stage, FINAL_FIT))
+        self.progress.finish(stage, FINAL_FIT, None if done.was_cached else done.value)
+        self.saved.stages[stage.name] = SavedStage(str(done.entry.folder / MODEL), settings)
+        self.records[stage.name] = StageRecord(
+            name=stage.name,
+            reads_pixels=not stage.upstream,
+            settings=settings,
+            trials=list(trials),
+            fit=done.value,
+            feature_seconds=feature_seconds,
+            model=done.entry.key,
+            weights=plan.weight_digests.get(stage.name, ""),
+            backend=stage.backend,
+        )
+
+    def images(self, part: str, places: Indices | slice = slice(None)) -> Images:
+        rows, drawn = self.fold.parts()[part], self.fold.combinations.get(part)
+        return self._images_of(self.data, rows[places], None if drawn is None else drawn[places])
+
+    def outputs(self, stage: StageDescription, images: Images) -> tuple[Path, float]:
+        """The file of a stage's features, or the last one's probabilities, and their seconds."""
+        key = digest(self.records[stage.name].model, images.key, stage is self.last)
+        inputs, _ = self._inputs(stage, images)
+        done = self.tasks.run(WriteOutputs(self.plan.plugin, key, self.saved, stage.name, inputs))
+        return done.entry.folder / OUTPUTS, done.value
+
+    def predict(self, images: Images) -> Array:
+        return np.load(self.outputs(self.last, images)[0])
+
+    def _images_of(self, data: LabelledDataset, rows: Indices, drawn: Indices | None) -> Images:
+        file, method = data.dataset.pixel_file(self.plan.size), self.plan.method
+        augmented = None if drawn is None else (drawn.tolist(), method.augmentation)
+        key = digest(file.parent.name, method.input_id, rows.tolist(), augmented)
+        return Images(key, file, rows, drawn)
+
+    def _inputs(self, stage: StageDescription, images: Images) -> tuple[Inputs, float]:
+        """What a stage reads, and the seconds that its upstream stages took to give it."""
+        outputs = [self.outputs(upstream, images) for upstream in stage.upstream]
+        return tuple(path for path, _ in outputs) or images, round(sum(s for _, s in outputs), 4)
+
+    def _training(self, stage: StageDescription) -> tuple[Training, float]:
+        """What a stage is trained on, and the seconds that its features took."""
+        plan, budget, labels = self.plan, self.plan.budget(stage, self.number), self.data.labels
+        train = self.images("train", capped(labels[self.fold.train], budget.rows))
+        val, (inputs, seconds) = self.images("val"), self._inputs(stage, train)
+        options: dict[str, Any] = {
+            "images_per_epoch": budget.images_per_epoch,
+            "prepares_batches": plan.experiment.rules.prepares_batches,
+            "gives_probabilities": stage is self.last or stage.in_epochs,
+            "cross_validation": 0 if stage.in_epochs else plan.paper.head_folds,
+        }
+        upstream = [self.records[each.name].model for each in stage.upstream]
+        parts = [(part.key, labels[part.rows].tolist()) for part in (train, val)]
+        return Training(
+            stage=stage.name,
+            key=digest(plan.stage_keys[stage.name], upstream, parts, options),
+            train=(inputs, labels[train.rows]),
+            val=(self._inputs(stage, val)[0], labels[val.rows]),
+            setup=plan.setup(stage),
+            **options,
+        ), seconds
+
+    def _try_on_test(self, stage: StageDescription, index: int, settings: Candidate) -> Trial:
+        """A paper's own step. The harness does the picking: no plugin sees a test label."""
+        self.fit(stage, settings)
+        self.progress.finish(stage, index, None)
+        right = self.predict(self.images("test")).argmax(1) == self.data.labels[self.fold.test]
+        fit = self.records[stage.name].fit
+        return Trial(
+            settings=settings,
+            status="complete",
+            losses=fit.losses,
+            seconds=fit.seconds,
+            peak_memory=fit.peak_memory,
+            test_accuracy=round(float(right.mean()), 6),
+        )

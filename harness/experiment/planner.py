@@ -1,0 +1,146 @@
+"""From experiments to plans. Bad input is refused here, before any training."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.common.errors import InputError, MethodError
+from harness.common.threads import cpu_count
+from harness.data.download import get_data
+from harness.data.split import LabelledDataset, Split, label_dataset
+from harness.execution.pool import Hardware, LocalPool
+from harness.execution.task_runner import Deadline, TaskRunner
+from harness.experiment.cache_keys import plugin_key
+from harness.experiment.experiment import Experiment
+from harness.experiment.external_sets import ExternalSet, external_set
+from harness.experiment.overrides import applicable, overridden_space, require_known
+from harness.experiment.tasks.describe import Describe, MethodDescription
+from harness.experiment.training_plan import TrainingPlan
+from harness.plugin import Weights
+from harness.plugin.discovery import Plugin
+from harness.plugin.space import Fixed
+from harness.protocols.protocol import SplitRequest
+from harness.storage.digests import digest
+from harness.storage.versions import source_digest
+
+
+def describe(plugin: Plugin, tasks: TaskRunner) -> MethodDescription:
+    if plugin.problem:
+        raise MethodError(f"{plugin.path.name} cannot be used: {plugin.problem}")
+    ours = source_digest("plugin/*.py", "*/stage.py", "heads/*.py", "experiment/tasks/describe.py")
+    key = digest(plugin_key(plugin), plugin.variable, tasks.backend, ours)
+    return tasks.run(Describe(plugin, key)).value
+
+
+def describe_all(
+    plugins: Sequence[Plugin], backend: str, timeout: float | None = None
+) -> dict[str, MethodDescription | MethodError]:
+    """Each plugin file is imported in a process of its own, several at once."""
+    methods: dict[str, MethodDescription | MethodError] = {}
+
+    def describe_file(path: Path) -> None:
+        with closing(LocalPool(["cpu"])) as pool:
+            for plugin in (plugin for plugin in plugins if plugin.path == path):
+                try:
+                    tasks = TaskRunner(pool, str(path), backend, Deadline(timeout))
+                    methods[plugin.name] = describe(plugin, tasks)
+                except MethodError as error:
+                    methods[plugin.name] = error
+
+    with ThreadPoolExecutor(min(cpu_count(), 8)) as threads:
+        list(threads.map(describe_file, dict.fromkeys(plugin.path for plugin in plugins)))
+    return methods
+
+
+def split_for(
+    data: LabelledDataset, experiment: Experiment, method: MethodDescription | None
+) -> Split:
+    paper, augmentation = (method.paper, method.augmentation) if method else (None, None)
+    if experiment.rules.follows_paper and paper is None:
+        raise InputError(f"No paper, so no '{experiment.protocol}' protocol: {experiment.method}.")
+    request = SplitRequest(
+        experiment.seed, experiment.folds, experiment.rules.steps(paper), augmentation
+    )
+    return experiment.rules.split(data, request)
+
+
+class Planner:
+    """Plans the experiments of one run, which differ only in their method and seed."""
+
+    def __init__(
+        self,
+        asked: Sequence[Experiment],
+        plugins: Sequence[Plugin],
+        timeout: float | None,
+        say: Callable[[str], None],
+    ) -> None:
+        run, self._plugins = asked[0], {plugin.name: plugin for plugin in plugins}
+        names = (run.dataset, *run.external)
+        dataset, *self._others = (
+            get_data(n, run.data_dir, run.skip_unreadable, say) for n in names
+        )
+        if len({"test", *(other.name for other in self._others)}) <= len(self._others):
+            raise InputError("--external sets need names that differ from each other and 'test'.")
+        self.data, self._locate = label_dataset(dataset, run.classes), cache(_located)
+        seeds = {each.seed: each for each in asked if not run.rules.follows_paper}
+        self.shared_splits = {
+            seed: split_for(self.data, each, None) for seed, each in seeds.items()
+        }
+        self._external = {seed: self._external_sets(s) for seed, s in self.shared_splits.items()}
+
+        self._described = describe_all(plugins, run.backend, timeout)
+        methods = {n: m for n, m in self._described.items() if isinstance(m, MethodDescription)}
+        if len(methods) == len(plugins):
+            require_known(list(methods.values()), run.settings)
+        left_out = sorted(n for n, m in methods.items() if run.rules.follows_paper and not m.paper)
+        message = f"No paper, so no '{run.protocol}' protocol: {', '.join(left_out)}."
+        if len(left_out) == len(plugins):
+            raise InputError(message)
+        if left_out:
+            say(message)
+        self.experiments = [
+            _narrowed(e, methods.get(e.method)) for e in asked if e.method not in left_out
+        ]
+
+    def plan(self, experiment: Experiment, hardware: Hardware) -> TrainingPlan:
+        """Raises MethodError if this method cannot start."""
+        if isinstance(method := self._described[experiment.method], MethodError):
+            raise method
+        for stage in method.stages:
+            overridden_space(stage, experiment.overrides)  # Refuses a bad `--set` value.
+        stages = method.stages if self.data.dataset.card.pretrained else []
+        found = {stage.name: self._locate(stage.weights) for stage in stages if stage.weights}
+        weights = {name: path for name, path in found.items() if isinstance(path, Path)}
+        if len(weights) < len(found):
+            raise MethodError(" ".join(str(found[name]) for name in found if name not in weights))
+        split = self.shared_splits.get(experiment.seed) or split_for(self.data, experiment, method)
+        external = self._external.get(experiment.seed) or self._external_sets(split)
+        plugin = self._plugins[experiment.method]
+        return TrainingPlan(experiment, plugin, method, split, hardware, weights, external)
+
+    def _external_sets(self, split: Split) -> list[ExternalSet]:
+        return [external_set(other, split) for other in self._others]
+
+
+def _narrowed(experiment: Experiment, method: MethodDescription | None) -> Experiment:
+    """Without the options that make no difference to this method, so that it has one identity."""
+    stages = method.stages if method else []
+    repeats = experiment.rules.steps(method.paper if method else None).repeats
+    searches = any(not isinstance(d, Fixed) for stage in stages for d in stage.space.values())
+    return replace(
+        experiment,
+        published=experiment.published and (searches or any(each.published for each in repeats)),
+        settings=applicable(experiment, method),
+        backend=next((stage.backend for stage in stages if stage.backend), ""),
+    )
+
+
+def _located(weights: Weights) -> Path | MethodError:
+    try:
+        return weights.locate()
+    except MethodError as error:
+        return error

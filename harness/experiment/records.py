@@ -1,0 +1,77 @@
+"""What fitting records. Results store these, so a change needs a new format and a migration."""
+
+from typing import Literal
+
+import msgspec
+
+from harness.plugin.space import Value
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Defaults are left out of the file, so they must never change."""
+
+
+class Trial(_Record, frozen=True, kw_only=True):
+    settings: dict[str, Value]
+    status: Literal["complete", "pruned", "diverged"]
+    losses: list[float]
+    """The class-balanced validation log loss after each epoch."""
+    balanced_accuracy: float | None = None
+    """On validation data, at the best epoch."""
+    seconds: float
+    peak_memory: int
+    test_accuracy: float | None = None
+    """Only where a paper's protocol chooses by it."""
+
+    @property
+    def loss(self) -> float | None:
+        return min(self.losses, default=None)
+
+
+class Fit(_Record, frozen=True, kw_only=True):
+    """The final fit of a stage."""
+
+    losses: list[float]
+    validation: list[list[int]] | None
+    """The confusion matrix on validation data, if the stage gives probabilities."""
+    seconds: float
+    images: int
+    parameters: int | None
+    bytes: int
+    peak_memory: int
+    peak_gpu_memory: int
+    device: str
+
+
+class StageRecord(_Record, frozen=True, kw_only=True):
+    name: str
+    reads_pixels: bool
+    settings: dict[str, Value]
+    trials: list[Trial]
+    fit: Fit
+    feature_seconds: float
+    """Spent on getting this stage's input from upstream."""
+    model: str
+    """The saved model's name in the cache."""
+    weights: str = ""
+    backend: str = ""
+
+
+class Timing(_Record, frozen=True, kw_only=True):
+    latency_seconds: float
+    images_per_second: float
+    device: str
+
+
+class FoldRecord(_Record, frozen=True, kw_only=True):
+    stages: list[StageRecord]
+    timing: Timing
+    sizes: dict[str, int]
+
+
+class External(_Record, frozen=True, kw_only=True):
+    name: str
+    fingerprint: str
+    duplicates_dropped: int
+    unmatched_dropped: int
+    notes: list[str]

@@ -1,0 +1,67 @@
+"""Learning what a plugin declares."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from harness.execution.task import CachedTask
+from harness.plugin import Augmentation, Method, PaperProtocol, Schedule, Stage, Weights
+from harness.plugin.loader import load_method, load_module
+from harness.plugin.space import Dimension
+
+
+class StageDescription(msgspec.Struct, frozen=True):
+    id: int
+    """Equal for the methods of one plugin that share this stage."""
+    name: str
+    upstream: list["StageDescription"]
+    space: dict[str, Dimension]
+    in_epochs: bool
+    paper: Schedule
+    weights: Weights | None
+    trainer: str
+    backend: str
+
+
+class MethodDescription(msgspec.Struct, frozen=True):
+    input_id: int
+    size: int
+    channels: int
+    min_size: int
+    stages: list[StageDescription]
+    """Upstream ones first; the last one gives the probabilities."""
+    baseline: bool
+    augmentation: Augmentation | None
+    paper: PaperProtocol | None
+
+
+@dataclass(frozen=True)
+class Describe(CachedTask[MethodDescription]):
+    cache_kind, returns = "methods", MethodDescription
+
+    def run(self) -> MethodDescription:
+        method = load_method(self.plugin)
+        if not isinstance(method.stage, Stage):
+            raise TypeError("Method takes an instance of a stage: write MyStage(), not MyStage")
+        names = [stage.name for stage in method.stages()]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two stages share a name among {names}: pass name=... to one")
+        declared = [*vars(load_module(self.plugin)).values(), method]
+        siblings = [m for m in declared if isinstance(m, Method) and isinstance(m.stage, Stage)]
+        stages = [stage for each in siblings for stage in each.stages()]
+        return MethodDescription(
+            [each.input for each in siblings].index(method.input),
+            method.input.size,
+            method.input.channels,
+            method.input.min_size,
+            [_describe_stage(stage, stages) for stage in method.stages()],
+            method.baseline,
+            method.augmentation,
+            method.paper,
+        )
+
+
+def _describe_stage(stage: Stage, siblings: list[Stage]) -> StageDescription:
+    upstream, space = [_describe_stage(s, siblings) for s in stage.upstream], stage.full_space()
+    declared = (stage.in_epochs, stage.paper, stage.weights, stage.trainer, stage.backend)
+    return StageDescription(siblings.index(stage), stage.name, upstream, dict(space), *declared)

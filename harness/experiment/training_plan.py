@@ -1,0 +1,107 @@
+"""A plan: an experiment with its split, weights and counts settled, before any training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from harness.data.split import Split
+from harness.execution.pool import Hardware
+from harness.experiment.cache_keys import plugin_key
+from harness.experiment.experiment import Experiment
+from harness.experiment.external_sets import ExternalSet
+from harness.experiment.overrides import overridden_space
+from harness.experiment.stage_budget import StageBudget, resolution, stage_budget
+from harness.experiment.tasks.describe import MethodDescription, StageDescription
+from harness.plugin import PaperProtocol, Setup
+from harness.plugin.discovery import Plugin
+from harness.plugin.space import Dimension, Fixed, defaults
+from harness.storage.digests import digest, file_digest
+from harness.storage.versions import TRAINERS, library_versions
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPlan:
+    experiment: Experiment
+    plugin: Plugin
+    method: MethodDescription
+    split: Split
+    hardware: Hardware
+    weights: Mapping[str, Path] = field(default_factory=dict)
+    """By stage."""
+    external: Sequence[ExternalSet] = ()
+    keeps_outputs: bool = False
+    """Whether each fit also writes its validation outputs, to hold the reloaded model against."""
+
+    @cached_property
+    def size(self) -> int:
+        return resolution(self.method, self.experiment)
+
+    @property
+    def precision(self) -> str:
+        if self.experiment.precision != "auto":
+            return self.experiment.precision
+        return "bfloat16" if self.hardware.bfloat16 else "float32"
+
+    @property
+    def paper(self) -> PaperProtocol:
+        """The steps of its paper that the protocol takes."""
+        return self.experiment.rules.steps(self.method.paper)
+
+    def searches_in(self, fold: int) -> bool:
+        """Whether the fold chooses its own settings. If not, it takes the first fold's."""
+        return fold == 0 or self.experiment.published or not self.experiment.rules.shares_search
+
+    def setup(self, stage: StageDescription) -> Setup:
+        return Setup(
+            classes=len(self.split.data.classes),
+            size=self.size,
+            channels=self.method.channels,
+            settings={},
+            seed=self.experiment.seed,
+            precision=self.precision,
+            weights=self.weights.get(stage.name),
+        )
+
+    def space(self, stage: StageDescription, fold: int = 0) -> dict[str, Dimension]:
+        space = overridden_space(stage, self.experiment.overrides)
+        if not self.experiment.published:
+            return space
+        own = self.paper.repeats[fold % len(self.paper.repeats)].published
+        own = {name: own[name] for name in own.keys() & space if space[name] == stage.space[name]}
+        return {name: Fixed(value) for name, value in (defaults(space) | own).items()}
+
+    def budget(self, stage: StageDescription, fold: int = 0) -> StageBudget:
+        train = len(self.split.folds[fold].train)
+        return stage_budget(stage, self.space(stage, fold), self.experiment.counts(), train)
+
+    @cached_property
+    def weight_digests(self) -> dict[str, str]:
+        return {stage: file_digest(path) for stage, path in self.weights.items()}
+
+    @cached_property
+    def stage_keys(self) -> dict[str, str]:
+        """For each stage, a digest of all that shapes it but its data, counts and settings."""
+        shared = (plugin_key(self.plugin), self.method.augmentation, self.experiment.seed)
+        machine = (self.precision, sorted(set(self.hardware.names)))
+        return {
+            stage.name: digest(
+                (shared, machine, stage.id, self.weight_digests.get(stage.name)),
+                (trainer_versions([stage]), stage.backend, library_versions(stage.backend)),
+            )
+            for stage in self.method.stages
+        }
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of all that shapes its test predictions."""
+        experiment = self.experiment
+        search = (experiment.counts(), experiment.variant, experiment.trial_batch)
+        method = (self.stage_keys, self.plugin.variable)
+        return digest(method, search, experiment.protocol, self.split.fingerprint)
+
+
+def trainer_versions(stages: Sequence[StageDescription]) -> dict[str, int]:
+    """A stage that trains itself may call on any of our trainers."""
+    used = {"decoder", "search", *(stage.trainer for stage in stages)}
+    return {name: version for name, version in TRAINERS.items() if name in used or "" in used}

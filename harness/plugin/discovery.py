@@ -1,0 +1,156 @@
+"""Finding plugins. Their code is parsed, not imported, so a broken one harms no other."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any
+
+from harness.common.errors import InputError, unknown
+from harness.storage.folders import shipped
+
+ENTRY_POINTS = "cxr_harness.methods"
+BUILT_IN = "built-in"
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """One method's declaration. It carries its code, so that any worker can run it."""
+
+    name: str
+    summary: str
+    origin: str
+    path: Path
+    code: bytes
+    module: str = ""
+    """Set where the file belongs to an installed package."""
+    variable: str = ""
+    in_all: bool = False
+    shortcut: bool = False
+    is_family: bool = False
+    argument: str = ""
+    problem: str = ""
+    """Why it cannot run, as far as reading it shows."""
+
+
+def find_plugins() -> list[Plugin]:
+    """Those that ship with the harness, those in ./methods, and those of other packages."""
+    built_in = [plugin for path in _files(shipped("methods")) for plugin in _read(path, BUILT_IN)]
+    shipped_files = {(plugin.path.name, plugin.code) for plugin in built_in}
+    local = [
+        plugin
+        for path in _files(Path.cwd() / "methods")
+        for plugin in _read(path, "local")
+        if (path.name, plugin.code) not in shipped_files
+    ]
+    return [*built_in, *local, *_from_packages()]
+
+
+def select(names: str | Sequence[str]) -> list[Plugin]:
+    """The plugins for a list of names, or for one text of names with commas."""
+    plugins = find_plugins()
+    wanted = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+    chosen = []
+    for name in filter(None, wanted):
+        members = [plugin.name for plugin in plugins if plugin.in_all] if name == "all" else [name]
+        chosen += [_one(member, plugins) for member in members]
+    if not chosen:
+        raise InputError("Name a method, or 'all'. `harness list methods` shows them.")
+    return list({plugin.name: plugin for plugin in chosen}.values())
+
+
+def _one(name: str, plugins: list[Plugin]) -> Plugin:
+    family, colon, argument = name.partition(":")
+    matches = [p for p in plugins if p.name == family and p.is_family == bool(colon)]
+    if len(matches) > 1:
+        raise InputError(clash(matches))
+    if not matches or (colon and not argument):
+        raise unknown("method", name, ["all", *(listed_name(plugin) for plugin in plugins)])
+    return replace(matches[0], name=name, argument=argument)
+
+
+def listed_name(plugin: Plugin) -> str:
+    return f"{plugin.name}:NAME" if plugin.is_family else plugin.name
+
+
+def clash(plugins: Sequence[Plugin]) -> str:
+    places = " and ".join(str(plugin.path) for plugin in plugins)
+    return f"Two plugins are named '{plugins[0].name}': {places}. Rename one."
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!_.]*.py") if path.is_file())
+
+
+def _from_packages() -> Iterator[Plugin]:
+    for point in metadata.entry_points(group=ENTRY_POINTS):
+        origin = point.dist.name if point.dist else point.module
+        if path := module_file(point.module):
+            for plugin in _read(path, origin, point.name):
+                yield replace(plugin, module=point.module)
+        else:
+            problem = f"the module {point.module} is not installed"
+            yield Plugin(point.name, "", origin, Path(point.module), b"", problem=problem)
+
+
+def module_file(module: str) -> Path | None:
+    """A module's file, found without running its parent packages."""
+    top, *rest = module.split(".")
+    spec = util.find_spec(top)
+    if spec is None:
+        return None
+    if not rest:
+        return Path(spec.origin) if spec.origin and spec.has_location else None
+    stems = [Path(folder, *rest) for folder in spec.submodule_search_locations or []]
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return next((file for file in files if file.is_file()), None)
+
+
+def _read(path: Path, origin: str, name: str = "") -> list[Plugin]:
+    code = path.read_bytes()
+    file = Plugin(name or path.stem.replace("_", "-").lower(), "", origin, path, code)
+    try:
+        tree = ast.parse(code, path.name)
+        summary = (ast.get_docstring(tree) or "").partition("\n")[0]
+        plugins = [
+            replace(
+                file,
+                name=declared.get("name", file.name),
+                summary=declared.get("summary", summary),
+                variable=variable,
+                shortcut=bool(declared.get("shortcut")),
+                is_family=kind == "Family",
+                in_all=origin == BUILT_IN and kind == "Method" and not declared.get("on_request"),
+            )
+            for variable, kind, declared in _declarations(tree)
+        ]
+    except (SyntaxError, ValueError) as error:
+        return [replace(file, problem=f"{type(error).__name__}: {error}")]
+    if bad := [p.name for p in plugins if not NAME.fullmatch(str(p.name)) or p.name == "all"]:
+        return [replace(file, problem=f"'{bad[0]}' is no name: use a-z, 0-9 and hyphens")]
+    return plugins or [replace(file, problem="it has no line like `method = Method(...)`")]
+
+
+def _declarations(tree: ast.Module) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for statement in tree.body:
+        match statement:
+            case (
+                ast.Assign(targets=[ast.Name(variable)], value=ast.Call() as call)
+                | ast.AnnAssign(target=ast.Name(variable), value=ast.Call() as call)
+            ):
+                kind = ast.unparse(call.func).rpartition(".")[2]
+                if kind in ("Method", "Family"):
+                    yield variable, kind, _literals(call)
+
+
+def _literals(call: ast.Call) -> dict[str, Any]:
+    literals = {}
+    for keyword in call.keywords:
+        if keyword.arg in ("name", "summary", "on_request", "shortcut"):
+            if not isinstance(keyword.value, ast.Constant):
+                raise ValueError(f"line {keyword.lineno}: `{keyword.arg}` must be a literal")
+            literals[keyword.arg] = keyword.value.value
+    return literals

@@ -1,0 +1,1 @@
+"""The cache, digests, folders and files."""

@@ -1,0 +1,1 @@
+"""Quicker routes to what plain PyTorch computes."""
