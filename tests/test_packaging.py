@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import harness
-from harness.experiment.tasks.predict import MODEL_FORMAT
+from harness.experiment.saved_model import MODEL_FORMAT
 from harness.results import store
 from harness.results.records import FORMAT
 from tests.helpers import ROOT, read_csv

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.api.models import ModelWorker, cached_model, read_images
+from harness.api.model_worker import ModelWorker, cached_model
+from harness.api.models import read_images
 from harness.common.errors import InputError, unknown
 from harness.data.locations import locate
 from harness.experiment.records import StageRecord
@@ -17,9 +18,10 @@ from harness.plugin import Array
 from harness.results.lookup import Which, look_up
 from harness.results.rows import Row
 from harness.results.store import slug
+from harness.results.tables import Table
 from harness.scoring.predictions import Predictions
 from harness.storage.digests import digest
-from harness.views.leaderboard import title
+from harness.storage.files import free_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,11 +60,11 @@ def explain(
     out: str | Path = ".",
 ) -> list[Explanation]:
     """Draw test images' heat maps, one image's feature maps, or clusters, in `out`/pictures."""
-    row = look_up(method, which, out)
-    with closing(ModelWorker(cached_model(row), device)) as runner:
+    row, table = look_up(method, which, out)
+    with closing(ModelWorker(cached_model(row), device, row)) as runner:
         from harness.views.figures import save_figure  # While the worker loads.
 
-        explanations = explain_row(row, runner, kind, images, (mask, stride), data_dir)
+        explanations = explain_row(row, table, runner, kind, images, (mask, stride), data_dir)
     for each in explanations:
         each.path = _picture_path(Path(out), row, each.stage, each.kind)
         save_figure(each.figure, each.path)
@@ -71,6 +73,7 @@ def explain(
 
 def explain_row(
     row: Row,
+    table: Table,
     runner: ModelWorker,
     kind: str,
     count: int,
@@ -81,14 +84,13 @@ def explain_row(
 
     if kind not in KINDS:
         raise unknown("kind", kind, KINDS)
-    saved, result = runner.saved, row.result
+    saved, heading = runner.saved, f"{row.label}: {table.title}"
     mask, stride = window[0] or round(saved.size / 5), window[1] or round(saved.size / 10)
     if not (1 <= stride <= mask <= saved.size and 1 <= count <= 2000):
         raise InputError(
             f"Needs 1 <= --stride <= --mask <= {saved.size} px, and --images from 1 to 2,000."
         )
-    root, tested = locate(row.experiment.dataset, data_dir).root, _distinct(row.stored.predictions)
-    heading = f"{result.label}: {title(row.experiment, result.data)}"
+    root, tested = _images_folder(row, data_dir), _distinct(row.stored.predictions)
 
     def pixels(chosen: Predictions) -> Array:
         return read_images([root / path for path in chosen.paths], saved.size)
@@ -156,11 +158,11 @@ def trials(
     from harness.views import searches
     from harness.views.figures import save_figure
 
-    row = look_up(method, which, out)
+    row, table = look_up(method, which, out)
     stages, paths = [stage for stage in row.result.folds[0].stages if stage.trials], []
     if not stages:
         raise InputError(f"{row.label} was fitted without a search.")
-    heading = f"{row.label}: {title(row.experiment, row.result.data)}"
+    heading = f"{row.label}: {table.title}"
     figures = {("", "convergence"): searches.convergence({s.name: s for s in stages}, heading)}
     figures |= {(s.name, "settings"): searches.settings_plot(s, heading) for s in stages}
     for (stage, kind), figure in figures.items():
@@ -172,7 +174,18 @@ def trials(
 def _picture_path(out: Path, row: Row, stage: str, kind: str) -> Path:
     record = row.stored.path
     name = "-".join(filter(None, [record.stem, stage and slug(stage), kind]))
-    return out / "pictures" / record.parent.parent.name / record.parent.name / f"{name}.png"
+    folder = out / "pictures" / record.parent.parent.name / record.parent.name
+    return free_path(folder / f"{name}.png")
+
+
+def _images_folder(row: Row, data_dir: str | Path | None) -> Path:
+    origins, out = row.result.origins, row.stored.out
+    origin = next((each for each in origins if each.resolved(out).exists()), origins[0])
+    if origin.card and data_dir:
+        return locate(origin.card, data_dir).root
+    if origin.card or origin.resolved(out).exists():
+        return origin.locate(out).root
+    return locate(row.experiment.dataset).root  # The results have moved away from their data.
 
 
 def _distinct(every: Predictions) -> Predictions:

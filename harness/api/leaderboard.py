@@ -1,5 +1,6 @@
 """The leaderboard: writing it, reading it, and checking it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from harness.plugin.discovery import BUILT_IN, find_plugins
 from harness.results import store
 from harness.results.claims import Claim, headline_claims
 from harness.results.tables import Results, read_results
-from harness.storage.files import write_atomically
+from harness.storage.files import free_path, write_output
 from harness.views.leaderboard import render
 
 FILE = "leaderboard.md"
@@ -27,12 +28,14 @@ def leaderboard(out: str | Path = ".", with_published: bool = False) -> list[dic
     return [row.as_json(results.out) for row in results.rows(with_published)]
 
 
-def write_leaderboard(out: Path) -> Results:
-    """Where `out` has no results, nothing is written."""
+def write_leaderboard(out: Path, say: Callable[[str], None] = lambda message: None) -> Results:
+    """Where `out` has no results and never had any, nothing is written."""
     with store.lock(out):
-        results = read_results(out)
-        if results.rows() or results.damaged or (out / "results").is_dir():
-            write_atomically(out / FILE, render(results, built_in_claims()).encode())
+        results, path = read_results(out), free_path(out / FILE)
+        if results.rows() or results.damaged or path.exists():
+            write_output(path, render(results, built_in_claims()).encode())
+            if path.name != FILE:
+                say(f"The harness did not write {out / FILE}, so the leaderboard is in {path}.")
     return results
 
 
@@ -44,29 +47,29 @@ def verify(out: str | Path = ".") -> Verification:
     """Check every record and prediction against its digest, and recompute the leaderboard."""
     out = Path(out)
     with store.lock(out):
-        results = read_results(out)
-        written = (out / FILE).read_text("utf-8", "replace") if (out / FILE).is_file() else ""
-    rows = results.rows()
-    if not rows and not results.damaged and not written:
+        results, path = read_results(out), free_path(out / FILE)
+        written = path.read_text("utf-8", "replace") if path.is_file() else ""
+    stored = [*(row.stored for row in results.rows()), *results.superseded]
+    if not stored and not results.damaged and not written:
         raise InputError(f"There are no results in {out / 'results'} to verify.")
     problems = [f"{path.relative_to(out)}: {reason}" for path, reason in results.damaged.items()]
-    for row in rows:
-        where = row.stored.path.relative_to(out)
-        if row.stored.path != store.result_path(out, row.result):
-            problems.append(f"{where}: this record is of {row.label}, and belongs elsewhere")
-        for name in row.stored.contents:
-            predictions = row.stored.read(name)
+    for each in stored:
+        where = each.path.relative_to(out)
+        if each.is_misplaced:
+            problems.append(
+                f"{where}: this record is of {each.result.label}, and belongs elsewhere"
+            )
+        for predictions in map(each.read, each.contents):
             assert predictions.probabilities is not None
             if (predictions.probabilities.argmax(axis=1) != predictions.predicted).any():
                 problems.append(f"{where}: a predicted class is not the most probable one")
-    return Verification(
-        len(rows), problems + _stale_lines(written, render(results, built_in_claims()))
-    )
+    stale = _stale_lines(path.name, written, render(results, built_in_claims()))
+    return Verification(len(stored), problems + stale)
 
 
-def _stale_lines(written: str, expected: str) -> list[str]:
+def _stale_lines(file: str, written: str, expected: str) -> list[str]:
     if not written:
-        return [f"{FILE} is missing"]
+        return [f"{file} is missing"]
     old, new = (
         [" ".join(line.split()) for line in text.splitlines()] for text in (written, expected)
     )
@@ -78,6 +81,6 @@ def _stale_lines(written: str, expected: str) -> list[str]:
         return [line for line in lines if line not in known and line.strip("|:- ")]
 
     return [
-        *(f"{FILE} has a line that the results do not give: {line}" for line in absent(old, new)),
-        *(f"{FILE} lacks: {line}" for line in absent(new, old)),
-    ] or [f"{FILE} differs from the results in its order or layout"]
+        *(f"{file} has a line that the results do not give: {line}" for line in absent(old, new)),
+        *(f"{file} lacks: {line}" for line in absent(new, old)),
+    ] or [f"{file} differs from the results in its order or layout"]

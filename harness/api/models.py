@@ -2,8 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,22 +11,19 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from harness.api.model_worker import PLUGIN_COPY, ModelWorker, cached_model, plugin_of
 from harness.common.errors import InputError, bullet_list, counted
 from harness.common.threads import map_in_threads
 from harness.data.images import UnreadableError, decode, is_image, read_file
 from harness.data.tree import walk
-from harness.execution.devices import find_devices
-from harness.execution.pool import LocalPool
-from harness.execution.process import keras_backend
-from harness.execution.task import Call, R, Task
-from harness.experiment.tasks.fit import MODEL
-from harness.experiment.tasks.predict import MODEL_FORMAT, Predict, Preload, SavedModel, SavedStage
+from harness.experiment.saved_model import MODEL_FORMAT, SavedModel
+from harness.experiment.tasks.predict import Predict
 from harness.plugin import Array
-from harness.plugin.discovery import select
+from harness.plugin.discovery import Plugin
+from harness.plugin.versions import PluginVersion
 from harness.results.lookup import Which, look_up
 from harness.results.rows import Row
 from harness.scoring.predictions import rounded
-from harness.storage.cache import CacheEntry
 from harness.storage.digests import file_digest
 
 NOT_A_DIAGNOSIS = (
@@ -37,24 +33,6 @@ INDEX = "model.json"
 _PIXELS_PER_CALL = 2**26
 
 
-class ModelWorker:
-    """A worker that holds one saved model. It loads that while the caller goes on."""
-
-    def __init__(self, saved: SavedModel, device: str) -> None:
-        (self.plugin,), self.saved = select([saved.method]), saved
-        self._pool, self._loader = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
-        preload = Call(Preload(self.plugin, saved), "model", keras_backend())
-        self._loading = self._loader.submit(self._pool.run, preload)
-
-    def run(self, task: Task[R]) -> R:
-        self._loading.result()
-        return self._pool.run(Call(task, "model", keras_backend()))
-
-    def close(self) -> None:
-        self._pool.close()
-        self._loader.shutdown()
-
-
 def predict(
     model: str | Path,
     images: Sequence[str | Path],
@@ -62,16 +40,25 @@ def predict(
     *,
     device: str = "auto",
     out: str | Path = ".",
+    say: Callable[[str], None] = lambda message: None,
 ) -> list[dict[str, Any]]:
     """`path`, `predicted` and `p_CLASS` for each image file, or each image in a folder.
 
     `model` is a method with a stored result, or a folder that `save_model` wrote.
     """
+    kept_in: Row | Path = Path(model)
     if (Path(model) / INDEX).is_file():
         saved = _read_folder(Path(model))
     else:
-        saved = cached_model(look_up(str(model), which, out))
-    with closing(ModelWorker(saved, device)) as runner:
+        kept_in, table = look_up(str(model), which, out)
+        saved = cached_model(kept_in)
+        say(f"The model is {kept_in.label}: {table.title}.")
+    with closing(ModelWorker(saved, device, kept_in)) as runner:
+        if saved.plugin.matches(runner.plugin) is None:
+            say(
+                f"{model} was saved without a record of its plugin, so its answers are right only "
+                f"if {runner.plugin.path.name} has not changed since."
+            )
         paths = [path for each in map(Path, images) for path in _image_files(each)]
         if not paths:
             raise InputError("There are no images to predict.")
@@ -92,7 +79,10 @@ def save_model(
     method: str, folder: str | Path, which: Which | None = None, *, out: str | Path = "."
 ) -> Path:
     """Copy a fitted method out of the cache, into a new folder that can be kept and shared."""
-    saved, folder = cached_model(look_up(method, which, out)), Path(folder)
+    (row, _), folder = look_up(method, which, out), Path(folder)
+    saved = cached_model(row)
+    plugin = plugin_of(saved, row)
+    saved = replace(saved, plugin=PluginVersion.of(plugin, saved.plugin.opened_files))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Name a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -105,22 +95,22 @@ def save_model(
         for name, stage in stages.items():
             shutil.copytree(saved.stages[name].folder, draft / stage.folder)
         index = msgspec.json.encode(replace(saved, stages=stages, files=_digests(draft)))
+        if not saved.plugin.is_released:
+            _copy_code(plugin, draft / PLUGIN_COPY)
         (draft / INDEX).write_bytes(msgspec.json.format(index))
         draft.replace(folder)
     return folder
 
 
-def cached_model(row: Row) -> SavedModel:
-    result, stages = row.result, {}
-    for stage in result.folds[0].stages:
-        if not (entry := CacheEntry("models", stage.model)).exists():
-            raise InputError(
-                f"The model of {result.label} is not in this cache. To fit it again: "
-                f"{row.experiment.command} --refit"
-            )
-        stages[stage.name] = SavedStage(str(entry.folder / MODEL), stage.settings)
-    classes, experiment = result.data.classes, row.experiment
-    return SavedModel(experiment.method, classes, result.resolution, experiment.seed, stages)
+def _copy_code(plugin: Plugin, folder: Path) -> None:
+    """Laid out so that the plugin finds each helper beside it."""
+    for module in (plugin.own_module, *plugin.helpers):
+        names = module.name.split(".")
+        if module.name.startswith(plugin.own_module.name) and not plugin.module:
+            del names[0]
+        path = folder.joinpath(*(names if module.is_package else names[:-1]), module.path.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(module.code)
 
 
 def read_images(paths: Sequence[Path], size: int) -> Array:
@@ -144,13 +134,14 @@ def _image_files(path: Path) -> list[Path]:
 
 def _read_folder(folder: Path) -> SavedModel:
     try:
-        saved = msgspec.json.decode((folder / INDEX).read_bytes(), type=SavedModel)
+        fields = msgspec.json.decode((folder / INDEX).read_bytes(), type=dict)
+        if (version := fields.get("format")) not in range(1, MODEL_FORMAT + 1):
+            raise InputError(
+                f"{folder} has the format {version}, not {MODEL_FORMAT}: upgrade cxr-harness."
+            )
+        saved = msgspec.convert(fields, SavedModel)
     except msgspec.DecodeError as error:
         raise InputError(f"{folder / INDEX} is damaged: {error}.") from None
-    if saved.format != MODEL_FORMAT:
-        raise InputError(
-            f"{folder} has the format {saved.format}, not {MODEL_FORMAT}: upgrade cxr-harness."
-        )
     found = _digests(folder)
     if damaged := [name for name, expected in saved.files.items() if found.get(name) != expected]:
         raise InputError(f"{folder} has missing or damaged files:{bullet_list(damaged)}")

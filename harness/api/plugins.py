@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from harness.common.errors import InputError, unknown
 from harness.execution.pool import LocalPool
@@ -12,8 +11,8 @@ from harness.execution.process import keras_backend
 from harness.execution.task_runner import TaskRunner
 from harness.experiment.conformance import ConformanceCheck
 from harness.plugin.discovery import NAME, find_plugins, select
-from harness.storage.cache import in_use
-from harness.storage.folders import PACKAGE, cache_dir
+from harness.storage.cache import in_use, scratch_cache
+from harness.storage.folders import PACKAGE
 
 TEMPLATES = {"torch": "torch_network", "keras": "keras_network", "sklearn": "sklearn_estimator"}
 
@@ -47,8 +46,8 @@ def check_method(method: str | Sequence[str]) -> list[Finding]:
     findings, plugins = [], select(method)
     with in_use(), closing(LocalPool(["cpu"])) as pool:
         for plugin in plugins:
-            with TemporaryDirectory(dir=cache_dir()) as scratch:
-                tasks = TaskRunner(pool, str(plugin.path), keras_backend(), cache=Path(scratch))
+            with scratch_cache() as scratch:
+                tasks = TaskRunner(pool, str(plugin.path), keras_backend(), cache=scratch)
                 checked = ConformanceCheck(plugin, tasks).findings()
                 findings += [Finding(plugin.name, *each) for each in checked]
     return findings

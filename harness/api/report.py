@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from harness.api.audit import audit_method
 from harness.api.explanations import explain_row
 from harness.api.leaderboard import built_in_claims
-from harness.api.models import NOT_A_DIAGNOSIS, ModelWorker, cached_model
+from harness.api.model_worker import ModelWorker, cached_model
+from harness.api.models import NOT_A_DIAGNOSIS
 from harness.auditor.arithmetic import SECONDS
 from harness.common.errors import InputError, MethodError
 from harness.experiment.records import StageRecord
@@ -21,7 +22,7 @@ from harness.results.claims import claims_beside
 from harness.results.lookup import Which
 from harness.results.rows import Row
 from harness.results.tables import Table, read_results
-from harness.storage.files import write_atomically
+from harness.storage.files import free_path, write_output
 from harness.storage.folders import PACKAGE
 from harness.views import leaderboard, scores, searches
 from harness.views.figures import rendered
@@ -83,8 +84,8 @@ def report(
         damaged=leaderboard.damaged_grid(results),
         audits=audits,
     )
-    path = Path(output or Path(out) / "report.html")
-    write_atomically(path, page.encode())
+    path = Path(output) if output else free_path(Path(out) / "report.html")
+    write_output(path, page.encode())
     return path
 
 
@@ -104,25 +105,27 @@ def _gallery(table: Table, with_heat_maps: bool, data_dir: str | Path | None) ->
             for row in rows
         ]
         for row, runner in zip(explained, runners, strict=True):
-            if runner and (heat_maps := _heat_maps(row, runner, data_dir)):
+            if runner and (heat_maps := _heat_maps(row, table, runner, data_dir)):
                 pictures += heat_maps
             else:
                 notes.append(
                     f"No heat maps of {row.label}: its model or its images are not at hand."
                 )
-    return Gallery(leaderboard.table_title(table), pictures, tiles, notes)
+    return Gallery(table.title, pictures, tiles, notes)
 
 
 def _start(row: Row, stack: ExitStack) -> ModelWorker | None:
     try:
-        return stack.enter_context(closing(ModelWorker(cached_model(row), "auto")))
+        return stack.enter_context(closing(ModelWorker(cached_model(row), "auto", row)))
     except InputError:
         return None
 
 
-def _heat_maps(row: Row, runner: ModelWorker, data_dir: str | Path | None) -> list[Picture]:
+def _heat_maps(
+    row: Row, table: Table, runner: ModelWorker, data_dir: str | Path | None
+) -> list[Picture]:
     try:
-        drawn = explain_row(row, runner, "auto", 24, (None, None), data_dir)
+        drawn = explain_row(row, table, runner, "auto", 24, (None, None), data_dir)
     except (InputError, MethodError):
         return []
     return [

@@ -84,10 +84,12 @@ def run(
             if plan in folds and all(fold.done() for fold in folds[plan]):
                 try:
                     recorder.save(plan, [fold.result() for fold in folds.pop(plan)])
-                except (MethodError, InputError) as error:
+                except OSError:
+                    raise  # A full disk would fail every row.
+                except Exception as error:
                     recorder.fail(plan.experiment, error)
 
-    results = write_leaderboard(out)
+    results = write_leaderboard(out, progress.say)
     rows = [row for row in results.rows() if row.stored.path in recorder.paths]
     tables = [table for table in results.tables if any(row in table.members for row in rows)]
     return Outcome([row.as_json(out) for row in rows], tables)
@@ -120,7 +122,7 @@ def _start(
     progress.say(describe_plans(plans, pending))
     for failure in failures:
         recorder.fail(*failure)
-    for plan in pending:
+    for plan in map(recorder.with_earlier_external_sets, pending):
         deadline, backend = Deadline(timeout), plan.experiment.backend or keras_backend()
         for number in range(len(plan.split.folds)):  # Each gets a worker process of its own.
             tasks = TaskRunner(pool, f"{plan.key} {number}", backend, deadline)

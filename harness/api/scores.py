@@ -1,7 +1,6 @@
 """Scoring and comparing predictions, ours or anybody's."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from harness.common.class_names import meaning
 from harness.common.errors import InputError, bullet_list, unknown
-from harness.results.lookup import Which, find_row
+from harness.results.lookup import Which, find_pair, find_row
 from harness.results.tables import read_results
 from harness.scoring import metrics
 from harness.scoring.foreign import Expected, read_predictions
@@ -17,7 +16,6 @@ from harness.scoring.paired import Difference, paired_difference
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import Scores
 from harness.scoring.scores import score as score_predictions
-from harness.views.leaderboard import title
 
 METRICS = ("balanced_accuracy", "accuracy")
 
@@ -61,23 +59,26 @@ def compare(
     """`a` less `b` on the same test images. Each is a method or a CSV file of predictions."""
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
-    sides, which, table = [], which or Which(), ""
-    stored = cache(read_results)
-    for name in (a, b):
-        if Path(name).is_file() or Path(name).suffix.lower() == ".csv":
-            sides.append(read_predictions(Path(name)))
+    methods = [
+        str(n) for n in (a, b) if not (Path(n).is_file() or Path(n).suffix.lower() == ".csv")
+    ]
+    rows, tables = {}, []
+    if methods:
+        results, which = read_results(Path(out)), which or Which()
+        if len(methods) == 2:
+            found = list(find_pair(results, (str(a), str(b)), which))
         else:
-            row = find_row(stored(Path(out)), str(name), which)
-            own, data = row.experiment, row.result.data
-            which = Which(data.name, own.protocol, own.budget, len(data.classes), own.seed)
-            sides.append(row.predictions)
-            table = title(own, data)
+            found = [find_row(results, methods[0], which)]
+        rows, tables = dict(zip(methods, found, strict=True)), [results.table_of(r) for r in found]
+    sides = [
+        rows[str(n)].predictions if str(n) in rows else read_predictions(Path(n)) for n in (a, b)
+    ]
+    names = [rows[str(name)].label if str(name) in rows else str(name) for name in (a, b)]
+    table = " against ".join(dict.fromkeys(each.title for each in tables))
     first, second = _aligned(sides[0], sides[1], f"{a} and {b}")
     scores = [float(metrics.overall(side.confusion)[metric]) for side in (first, second)]
     difference = paired_difference(first, second, metric)
-    return Comparison(
-        [str(a), str(b)], scores, difference, len(first), len(set(first.groups)), table
-    )
+    return Comparison(names, scores, difference, len(first), len(set(first.groups)), table)
 
 
 def _aligned(first: Predictions, second: Predictions, names: str) -> list[Predictions]:

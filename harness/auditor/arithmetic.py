@@ -37,7 +37,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     source: str = ""
     classes: list[str] = []
     matrix: list[list[int]] | None = None
-    """Indices are the true classes. For a mean of runs, it is their sum."""
+    """Rows are the true classes. For a mean of runs, it is their sum."""
     reading: str = ""
     conflicts: list[Disagreement] = []
     assumed: str = ""

@@ -23,7 +23,7 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
         if not data.pretrained:
             kinds.append("no pretrained weights")
         notes = [note for note in data.notes if not any(note in said for said in already_said)]
-        opening = f"Our runs are on {', '.join([data.name, *kinds])}; scores are in percent."
+        opening = f"Our runs are on {', '.join([runs.data_name, *kinds])}; scores are in percent."
         step.findings.append(" ".join([opening, *notes]))
     if claim:
         step.findings.append(f"Reported: accuracy {claim.accuracy_text} on {describe_data(claim)}.")
@@ -42,7 +42,7 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
 def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
     question = "What does a model score that sees only each image's border, or an 8x8 thumbnail?"
     step, strict = Step("Shortcuts", questions=[question]), runs.strict
-    found = {row.label: row for row in runs.beside(strict)} if strict else {}
+    found = {row.label: row for row in runs.results.table_of(strict).scored} if strict else {}
     for name in baselines:
         if strict and (baseline := found.get(name)):
             margin = paired_difference(strict.predictions, baseline.predictions)

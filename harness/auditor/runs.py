@@ -9,7 +9,7 @@ from harness.experiment.experiment import Experiment
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
 from harness.protocols.protocol import Protocol
 from harness.results.claims import Claim
-from harness.results.lookup import Which, rows_of
+from harness.results.lookup import Which, require_one_data_set, rows_of
 from harness.results.rows import Row
 from harness.results.tables import Results
 from harness.views.leaderboard import closest_claim
@@ -24,10 +24,13 @@ class Runs:
         """`dataset` is the one to suggest if there are no results."""
         self.results, self.method = results, method
         rows = rows_of(results, method, which)
+        if which.dataset:
+            require_one_data_set(rows, method)
         papers = {claim.dataset for claim in claims if claim.method == method}
         rows.sort(key=lambda row: (row.stored.shipped, row.result.data.name not in papers))
         self.rows = [row for row in rows if _data(row) == _data(rows[0])]
         self.data = rows[0].result.data if rows else None
+        self.data_name = results.table_of(rows[0]).data_name if rows else dataset
         self.dataset = rows[0].experiment.dataset if rows else dataset
         classes = len(self.data.classes) if self.data else which.classes or 0
         self.claim = closest_claim(claims, method, self.dataset, classes)
@@ -47,10 +50,6 @@ class Runs:
         }
         return [words for words, departs in checks.items() if departs]
 
-    def beside(self, row: Row) -> list[Row]:
-        """The rows of its table."""
-        return next(b for b in self.results.tables if any(row is r for r in b.members)).scored
-
     def command(
         self,
         methods: Sequence[str],
@@ -59,7 +58,9 @@ class Runs:
         external: Sequence[str] = (),
     ) -> str:
         """A run on the same data with the same budget as `like`."""
-        model = like.experiment if like else Experiment(method="", dataset=self.dataset)
+        data_dir = self.rows[0].experiment.data_dir if self.rows else None
+        plain = Experiment(method="", dataset=self.dataset, data_dir=data_dir)
+        model = like.experiment if like else plain
         command = replace(
             model,
             method=",".join(methods),

@@ -44,9 +44,10 @@ def check(
 ) -> None:
     """Report counts, groups, duplicates, overlap, shortcuts and unusable files."""
     from harness.data.locations import locate
+    from harness.storage.files import free_path
     from harness.views.data_report import describe_report
 
-    sheet = sheet or out / f"{locate(dataset, data_dir).name}-duplicates.png"
+    sheet = sheet or free_path(out / f"{locate(dataset, data_dir).name}-duplicates.png")
     report = harness.check_data(dataset, data_dir, classes, sheet)
     print_json(report) if json else print_blocks(describe_report(report))
     if report.duplicate_pairs:

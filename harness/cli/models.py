@@ -28,7 +28,7 @@ def predict(
     """Print each image's probabilities as CSV. It is not a diagnosis."""
     from harness.api.models import NOT_A_DIAGNOSIS
 
-    rows = harness.predict(model, images, which, device=device, out=out)
+    rows = harness.predict(model, images, which, device=device, out=out, say=say)
     print_json(rows) if json else print_csv(list(rows[0]), rows)
     say(NOT_A_DIAGNOSIS)
 

@@ -38,6 +38,11 @@ _NARROWING = {
     "budget": Annotated[str | None, Option(help="The result with this budget.")],
     "classes": Annotated[int | None, Option(help="The result with this many classes.")],
     "seed": Annotated[int | None, Option(help="The result with this seed.")],
+    "folds": Annotated[int | None, Option(help="The result with this many folds.")],
+    "published": Annotated[bool | None, Option("--published", help="The result of --published.")],
+    "settings": Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="The result of this --set.")
+    ],
 }
 
 
@@ -55,8 +60,11 @@ def naming_a_result(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**given: Any) -> None:
-        which = harness.Which(**{name: given.pop(name) for name in _NARROWING})
-        command(which=which, **given)
+        from harness.experiment.overrides import parse_settings
+
+        chosen = {name: value for name in _NARROWING if (value := given.pop(name)) is not None}
+        chosen["settings"] = parse_settings(chosen.get("settings", []))
+        command(which=harness.Which(**chosen), **given)
 
     with_options.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -96,7 +96,7 @@ def compare(
     lines = [
         found.table,
         f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} "
-        f"groups: {a} {first}%, {b} {second}%.",
+        f"groups: {found.names[0]} {first}%, {found.names[1]} {second}%.",
         f"Difference: {points(difference.value, difference.interval)}, "
         f"{p_value(difference.p_value)}: {difference.verdict}.",
     ]

@@ -105,7 +105,7 @@ def leaderboard(
     from harness.api.leaderboard import built_in_claims, write_leaderboard
     from harness.views.export import export
 
-    results = write_leaderboard(out)
+    results = write_leaderboard(out, say)
     for path, reason in results.damaged.items():
         say(f"{path}: {reason}. Run it again.")
     if not results.rows():

@@ -1,5 +1,7 @@
 """Data set cards: TOML files that say where a set comes from and how it is laid out."""
 
+from functools import cache
+
 import msgspec
 
 from harness.common.errors import InputError
@@ -114,6 +116,7 @@ class Card(_Section, frozen=True, kw_only=True):
         return self.images or sum(self.counts.values())
 
 
+@cache
 def card_names() -> list[str]:
     return sorted(path.stem for path in shipped("datasets").glob("*.toml"))
 

@@ -23,9 +23,7 @@ from harness.storage.digests import digest
 class Dataset:
     """Samples are in the order of their files' digests, which says nothing of class or name."""
 
-    name: str
-    root: Path
-    card: Card
+    location: Location
     samples: list[Sample]
     files: list[ImageFile]
     notes: list[str]
@@ -33,6 +31,18 @@ class Dataset:
     skipped: list[str]
     _pixel_files: dict[int, Path] = field(default_factory=dict)
     _fresh_thumbnails: dict[str, Pixels] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.location.name
+
+    @property
+    def root(self) -> Path:
+        return self.location.root
+
+    @property
+    def card(self) -> Card:
+        return self.location.card
 
     @cached_property
     def digests(self) -> list[str]:
@@ -95,14 +105,7 @@ def load_dataset(location: Location, skip_unreadable: bool = False) -> Dataset:
         *location.card.confounds,
     ]
     return Dataset(
-        location.name,
-        location.root,
-        location.card,
-        samples,
-        ordered_files,
-        notes,
-        skipped,
-        _fresh_thumbnails=scanned.thumbnails,
+        location, samples, ordered_files, notes, skipped, _fresh_thumbnails=scanned.thumbnails
     )
 
 

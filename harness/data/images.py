@@ -94,13 +94,13 @@ def _decode_dicom(content: bytes, size: int) -> Decoded:
         raise UnreadableError("a DICOM file without an image")
     if int(dicom.get("NumberOfFrames") or 1) > 1:
         raise UnreadableError(f"a DICOM file with {dicom.NumberOfFrames} frames; save one per file")
-    _check_size(dicom.Columns, dicom.Indices)
+    _check_size(dicom.Columns, dicom.Rows)
     pixels = _as_displayed(dicom)
     if dicom.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
     patient = str(dicom.get("PatientID") or "").strip()
     return Decoded(
-        _shrink(Image.fromarray(pixels), size), dicom.Columns, dicom.Indices, "DICOM", patient
+        _shrink(Image.fromarray(pixels), size), dicom.Columns, dicom.Rows, "DICOM", patient
     )
 
 

@@ -1,6 +1,6 @@
 """What a data set's name on the command line stands for: a card, a folder or a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.common.errors import InputError, unknown
@@ -27,6 +27,10 @@ class Location:
     name: str
     root: Path
     card: Card
+    card_name: str = ""
+    """Set if it was asked for by a card's name."""
+    given_path: Path | None = None
+    """The folder or manifest as it was given; with `card_name`, a --data-dir of its own."""
 
     def parts(self) -> list["Location"]:
         """The sets whose files this one reads: itself, unless it is a mixture."""
@@ -41,14 +45,18 @@ class Location:
 def locate(name: str | Path, data_dir: str | Path | None = None) -> Location:
     """A card's name wins over a folder of that name, which can be written as ./NAME."""
     if isinstance(name, str) and name in card_names():
-        return _card_location(name, Path(data_dir or folders.data_dir()).expanduser().resolve())
+        given = Path(data_dir or folders.data_dir()).expanduser()
+        found = _card_location(name, given.resolve())
+        is_usual = found.card.synthetic or given.resolve() == folders.data_dir()
+        return replace(found, card_name=name, given_path=None if is_usual else given)
     path = Path(name).expanduser()
     if str(name) and path.is_dir():
-        return _folder_location(path.resolve())
+        return replace(_folder_location(path.resolve()), given_path=path)
     if path.is_file():
         root = path.parent.resolve()
         card = Card(title="Images in a manifest", layout=ImageTable(file=path.name))
-        return Location(root.name if path.stem.lower() == "manifest" else path.stem, root, card)
+        own_name = root.name if path.stem.lower() == "manifest" else path.stem
+        return Location(own_name, root, card, given_path=path)
     if path.suffix or "/" in str(name):
         raise InputError(f"There is no folder or manifest at {path}.")
     raise unknown("data set", str(name), card_names())

@@ -1,6 +1,5 @@
 """Reading every file once: its digest, its size, and whether it can be decoded."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from harness.data.images import Pixels, UnreadableError, decode, read_file
 from harness.storage.digests import bytes_digest, digest
 from harness.storage.files import write_atomically
 from harness.storage.folders import cache_dir
+from harness.storage.opened_files import stamp
 from harness.storage.versions import TRAINERS, versions
 
 THUMBNAIL = 56
@@ -23,8 +23,8 @@ class ImageFile(msgspec.Struct, frozen=True, array_like=True):
     height: int
     format: str
     patient: str
-    stamp: tuple[int, int, int]
-    """Size, inode and ctime: the file is read again when one of them changes."""
+    stamp: tuple[int, int, int] | None
+    """The file is read again when this changes."""
 
 
 @dataclass
@@ -43,7 +43,7 @@ def scan(root: Path, paths: Sequence[str]) -> Scan:
     index = cache_dir() / "files" / digest(str(root), decoder_version())
     known, result = _read_index(index), Scan()
     for path in paths:
-        if path in known and known[path].stamp == _stamp(f"{root}/{path}"):
+        if path in known and known[path].stamp == stamp(f"{root}/{path}"):
             result.files[path] = known[path]
 
     fresh = [path for path in paths if path not in result.files]
@@ -61,22 +61,14 @@ def scan(root: Path, paths: Sequence[str]) -> Scan:
 
 
 def _inspect(path: Path) -> tuple[ImageFile, Pixels] | str:
-    stamp = _stamp(path)
+    before = stamp(path)
     try:
         content = read_file(path)
         image = decode(content, THUMBNAIL)
     except UnreadableError as reason:
         return str(reason)
     facts = (image.width, image.height, image.format, image.patient)
-    return ImageFile(bytes_digest(content), *facts, stamp), image.pixels
-
-
-def _stamp(path: Path | str) -> tuple[int, int, int]:
-    try:
-        status = os.stat(path)  # noqa: PTH116 - pathlib would double the time of a cached scan
-    except OSError:
-        return (-1, -1, -1)
-    return (status.st_size, status.st_ino, status.st_ctime_ns)
+    return ImageFile(bytes_digest(content), *facts, before), image.pixels
 
 
 def _read_index(path: Path) -> dict[str, ImageFile]:

@@ -50,6 +50,13 @@ class LabelledDataset:
     def rows(self) -> Indices:
         return np.flatnonzero(self.labels >= 0)
 
+    def has_default_classes(self) -> bool:
+        """Whether leaving out --classes would label the images alike."""
+        samples = self.dataset.samples
+        default = _class_of(self.dataset, None)
+        chosen = [self.classes[label] if label >= 0 else None for label in self.labels]
+        return chosen == [default.get(sample.label) for sample in samples]
+
     def conflicts(self) -> list[Pair]:
         """Duplicates whose labels disagree."""
         samples = self.dataset.samples
@@ -70,6 +77,15 @@ class LabelledDataset:
             "copy" if row in copied else "patient" if self.groups[row] in groups else ""
             for row in test.tolist()
         ]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a result records of the data, which is more than its fingerprint holds."""
+        sources = [sample.source for sample in self.dataset.samples]
+        labelling = (self.classes, self.labels.tolist(), self.groups, self.duplicates)
+        return digest(
+            self.dataset.fingerprint, labelling, sources, self.notes(), self.dataset.skipped
+        )
 
     def notes(self) -> list[str]:
         notes = list(self.dataset.notes)
@@ -100,9 +116,7 @@ class Split:
 
 
 def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDataset:
-    own = {sample.label for sample in dataset.samples}
-    count = dataset.card.classes if classes is None else classes
-    class_of = class_of_label(own, count, partial=classes is None)
+    class_of = _class_of(dataset, classes)
     names = sorted(set(class_of.values()), key=str.casefold)
     if len(names) > MAX_CLASSES:
         raise InputError(
@@ -113,6 +127,11 @@ def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDatas
     labels = np.array([index.get(sample.label, -1) for sample in dataset.samples], dtype=np.intp)
     duplicates = find_duplicates(dataset)
     return LabelledDataset(dataset, names, labels, group_names(dataset, duplicates), duplicates)
+
+
+def _class_of(dataset: Dataset, classes: int | None) -> dict[str, str]:
+    count = dataset.card.classes if classes is None else classes
+    return class_of_label({s.label for s in dataset.samples}, count, partial=classes is None)
 
 
 def _require_every_class(data: LabelledDataset, fold: Fold) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from harness.execution.devices import describe_device, has_bfloat16
 from harness.execution.process import OnImages, WorkerProcess
-from harness.execution.task import Call, R
+from harness.execution.task import Call, R, Reply
 
 
 class StoppedError(BaseException):
@@ -23,7 +23,7 @@ class Hardware:
 class Pool(Protocol):
     def hardware(self) -> Hardware: ...
 
-    def run(self, call: Call[R], on_images: OnImages | None = None) -> R: ...
+    def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]: ...
 
     def close(self) -> None: ...
 
@@ -50,7 +50,7 @@ class LocalPool:
         devices = [slot.device for slot in self._slots]
         return Hardware(tuple(map(describe_device, devices)), all(map(has_bfloat16, devices)))
 
-    def run(self, call: Call[R], on_images: OnImages | None = None) -> R:
+    def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
         slot = self._take(call)
         try:
             assert slot.process

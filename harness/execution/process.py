@@ -13,7 +13,7 @@ from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
 from harness.execution.devices import describe_device
-from harness.execution.task import Call, R
+from harness.execution.task import Call, R, Reply
 from harness.storage.folders import PACKAGE
 
 OnImages = Callable[[int], None]
@@ -41,11 +41,12 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_environment(device, call.backend),
+            env=_environment(device, call.backend) | {"HARNESS_CACHE": str(call.cache)},
+            cwd=call.folder if call.folder.is_dir() else None,
             start_new_session=True,  # Ctrl-C reaches the coordinator alone, which ends the group.
         )
 
-    def run(self, call: Call[R], on_images: OnImages | None) -> R:
+    def run(self, call: Call[R], on_images: OnImages | None) -> Reply[R]:
         assert self._process.stdin
         assert self._process.stdout
         timer = threading.Timer(call.timeout or 0, self._time_out)

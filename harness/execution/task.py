@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from harness.plugin.discovery import Plugin
+from harness.storage.folders import cache_dir
+from harness.storage.opened_files import OpenedFiles
 
 R = TypeVar("R")
 
@@ -17,6 +19,10 @@ class Task(ABC, Generic[R]):
     @abstractmethod
     def run(self) -> R:
         """Called in the worker."""
+
+    def given_paths(self) -> list[Path]:
+        """Files and folders outside the cache that the harness hands to the plugin."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -38,3 +44,12 @@ class Call(Generic[R]):
     backend: str
     """Keras's."""
     timeout: float | None = None
+    folder: Path = field(default_factory=Path.cwd)
+    """Where the worker starts, if it can see it."""
+    cache: Path = field(default_factory=cache_dir)
+
+
+@dataclass(frozen=True)
+class Reply(Generic[R]):
+    value: R
+    opened_files: OpenedFiles

@@ -8,9 +8,11 @@ from typing import Generic
 from harness.common.errors import TimedOutError
 from harness.execution.pool import Pool
 from harness.execution.process import OnImages
-from harness.execution.task import CachedTask, Call, R
+from harness.execution.task import CachedTask, Call, R, Reply
 from harness.storage.cache import CacheEntry
+from harness.storage.digests import digest
 from harness.storage.folders import cache_dir
+from harness.storage.opened_files import OpenedFiles, merged, present_digests
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Deadline:
 class Done(Generic[R]):
     value: R
     entry: CacheEntry
+    checksum: str
+    """Stands for this very outcome in the keys of the tasks that use it."""
     was_cached: bool
 
 
@@ -41,16 +45,27 @@ class TaskRunner:
     backend: str
     deadline: Deadline = field(default_factory=Deadline)
     cache: Path = field(default_factory=cache_dir)
+    opened_files: OpenedFiles = field(default_factory=dict)
+    """By all its tasks so far."""
 
     def run(self, task: CachedTask[R], on_images: OnImages | None = None) -> Done[R]:
+        """Which files a plugin opens is known only afterwards, so an entry lists them.
+
+        If one has changed since, the entry stays for those who used it, and leads to another key.
+        """
         entry = CacheEntry(task.cache_kind, task.key, self.cache)
-        with entry.filling() as is_empty:
-            if is_empty:
-                task = replace(task, folder=entry.folder)
-                call = Call(task, self.owner, self.backend, self.deadline.remaining())
-                try:
-                    entry.write(self.pool.run(call, on_images))
-                except TimedOutError as error:
-                    message = f"timed out after {self.deadline.seconds:g} s"
-                    raise TimedOutError(message, error.trace) from None
-        return Done(entry.read(task.returns), entry, not is_empty)
+        while True:
+            with entry.filling() as is_empty:
+                if is_empty:
+                    task = replace(task, folder=entry.folder)
+                    call = Call(task, self.owner, self.backend, self.deadline.remaining())
+                    try:
+                        entry.write(self.pool.run(call, on_images))
+                    except TimedOutError as error:
+                        message = f"timed out after {self.deadline.seconds:g} s"
+                        raise TimedOutError(message, error.trace) from None
+            reply: Reply[R] = entry.read(Reply[task.returns])  # type: ignore[name-defined]
+            if is_empty or (present := present_digests(reply.opened_files)) == reply.opened_files:
+                self.opened_files.update(merged(self.opened_files, reply.opened_files))
+                return Done(reply.value, entry, entry.checksum, not is_empty)
+            entry = replace(entry, key=digest(entry.key, present))

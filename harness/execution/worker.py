@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 
 from harness.common.errors import InputError
 from harness.execution import instruments
-from harness.execution.task import Task
+from harness.execution.file_watcher import FileWatcher
+from harness.execution.task import Reply, Task
+from harness.plugin.contract import ContractError
 
 
 def serve() -> NoReturn:
@@ -33,17 +35,21 @@ def serve() -> NoReturn:
 
     threading.Thread(target=listen, daemon=True).start()
     instruments.report_images = lambda count: send("images", count)
+    watcher = FileWatcher()
     while True:
         task = pending.get()
         try:
-            send("done", task.run())
+            watcher.begin(task.given_paths())
+            send("done", Reply(task.run(), watcher.end()))
         except InputError as error:
             send("refused", str(error))
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             sys.stdout.flush()
             message = str(error).strip().partition("\n")[0][:300]
-            send("failed", f"{type(error).__name__}: {message}".removesuffix(": "))
+            kind = "" if isinstance(error, ContractError) else type(error).__name__
+            cause = ": ".join(filter(None, [kind, message]))
+            send("failed", cause.encode(errors="backslashreplace").decode())
 
 
 if __name__ == "__main__":

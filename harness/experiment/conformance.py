@@ -58,7 +58,7 @@ class ConformanceCheck:
                 test()
                 yield rule, ""
             except MethodError as error:
-                yield rule, str(error).removeprefix("ContractError: ")
+                yield rule, str(error)
                 if number < 3:  # The other rules need a model that fits and loads.
                     return
 
@@ -82,7 +82,7 @@ class ConformanceCheck:
         fitter, expected = self._fit()
         images = fitter.images("val", places)
         for stage, outputs in zip(self.method.stages, expected, strict=True):
-            yield stage.name, _differ(outputs[places], np.load(fitter.outputs(stage, images)[0]))
+            yield stage.name, _differ(outputs[places], fitter.predict(images, stage))
 
     def _reloads(self) -> None:
         mend = "Make `save` write, and `load` restore, everything that `fit` learned"

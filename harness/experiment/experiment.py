@@ -1,7 +1,7 @@
 """An experiment: the one value that says what a row of the leaderboard is."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -52,6 +52,13 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         except (msgspec.ValidationError, TypeError) as error:
             raise InputError(f"Bad option: {error}.") from None
         return experiment._checked()
+
+    @property
+    def identity(self) -> Hashable:
+        """On one data set, a run replaces the result that has the same identity."""
+        split = (self.protocol, self.classes, self.folds, self.seed)
+        training = (self.budget, self.published, frozenset(self.settings.items()), self.backend)
+        return self.method, split, training
 
     @property
     def rules(self) -> Protocol:

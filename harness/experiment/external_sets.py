@@ -17,14 +17,14 @@ from harness.data.dataset import Dataset
 from harness.data.duplicates import find_duplicates
 from harness.data.groups import group_names
 from harness.data.split import Indices, LabelledDataset, Split
-from harness.experiment.records import External
 
 
 @dataclass(frozen=True)
 class ExternalSet:
     data: LabelledDataset
     """Labelled with the model's classes; images that cannot be used are left out."""
-    record: External
+    duplicates_dropped: int
+    unmatched_dropped: int
 
 
 def external_set(other: Dataset, split: Split) -> ExternalSet:
@@ -44,17 +44,8 @@ def external_set(other: Dataset, split: Split) -> ExternalSet:
             f"training data, and {unmatched:,} are in none of the classes {', '.join(own.classes)}."
         )
     duplicates = find_duplicates(other)
-    record = External(
-        name=other.name,
-        fingerprint=other.fingerprint,
-        duplicates_dropped=len(dropped),
-        unmatched_dropped=unmatched,
-        notes=other.notes,
-    )
-    return ExternalSet(
-        LabelledDataset(other, own.classes, indices, group_names(other, duplicates), duplicates),
-        record,
-    )
+    data = LabelledDataset(other, own.classes, indices, group_names(other, duplicates), duplicates)
+    return ExternalSet(data, len(dropped), unmatched)
 
 
 def _match(label: str, classes: list[str]) -> int:

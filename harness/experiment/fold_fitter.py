@@ -4,26 +4,28 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from harness.common.errors import MethodError, TimedOutError
 from harness.data.split import Indices, LabelledDataset
 from harness.execution.progress import Progress
-from harness.execution.task_runner import TaskRunner
+from harness.execution.task_runner import Done, TaskRunner
 from harness.experiment.fold_progress import FINAL_FIT, FoldProgress
 from harness.experiment.records import FoldRecord, StageRecord, Trial
+from harness.experiment.saved_model import SavedModel, SavedStage
 from harness.experiment.search import Candidate, search, search_grid, winner
 from harness.experiment.stage_budget import capped
 from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.tasks.fit import MODEL, OUTPUTS, FitStage, RunTrial, Training
 from harness.experiment.tasks.inputs import Images, Inputs
-from harness.experiment.tasks.predict import SavedModel, SavedStage, TimeInference, WriteOutputs
+from harness.experiment.tasks.predict import TimeInference, WriteOutputs
 from harness.experiment.training_plan import TrainingPlan
 from harness.plugin import Array
 from harness.plugin.space import defaults
 from harness.storage.digests import digest
+from harness.storage.opened_files import OpenedFiles
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class FittedFold:
     test: Array
     """Probabilities, as are `external`, which only the first fold has."""
     external: list[Array]
+    opened_files: OpenedFiles
+    failed_trials: list[MethodError]
 
 
 class FoldFitter:
@@ -45,6 +49,7 @@ class FoldFitter:
         self.data, self.fold = plan.split.data, plan.split.folds[number]
         self.last, classes = plan.method.stages[-1], self.data.classes
         self.records: dict[str, StageRecord] = {}
+        self.failed_trials: list[MethodError] = []
         self.saved = SavedModel(plan.plugin.name, classes, plan.size, plan.experiment.seed, {})
 
     def run(self, earlier_folds: Sequence[Future[FittedFold]] = ()) -> FittedFold:
@@ -56,35 +61,51 @@ class FoldFitter:
                     self.fit(stage, *self.choose_settings(stage))
                 else:
                     self.fit(stage, earlier_folds[0].result().record.stages[index].settings)
-        key, val = self.records[self.last.name].model, self.images("val")
+        key, val = digest([each.checksum for each in self.records.values()]), self.images("val")
         timing = self.tasks.run(TimeInference(self.plan.plugin, key, self.saved, val)).value
         sizes = {part: len(rows) for part, rows in self.fold.parts().items()}
         record = FoldRecord(stages=list(self.records.values()), timing=timing, sizes=sizes)
         others = [each.data for each in self.plan.external if self.number == 0]
         external = [self.predict(self._images_of(each, each.rows, None)) for each in others]
-        return FittedFold(record, self.predict(self.images("test")), external)
+        test = self.predict(self.images("test"))
+        return FittedFold(record, test, external, self.tasks.opened_files, self.failed_trials)
 
     def choose_settings(self, stage: StageDescription) -> tuple[Candidate, list[Trial]]:
         plan, seed, batch = self.plan, self.plan.experiment.seed, self.plan.experiment.trial_batch
         space, budget = plan.space(stage, self.number), plan.budget(stage, self.number)
-        if plan.paper.pick_head_on_test and stage is self.last and (grid := search_grid(space)):
-            trials = [self._try_on_test(stage, *each) for each in enumerate(grid)]
-            return max(trials, key=lambda trial: trial.test_accuracy or 0).settings, trials
-        (training, _), entries = self._training(stage), []
+        grid = search_grid(space) if plan.paper.pick_head_on_test and stage is self.last else None
+        (training, _), entries, failures = self._training(stage), [], []
 
-        def evaluate(index: int, settings: Candidate, limits: tuple[float, ...]) -> Trial:
+        def evaluate(index: int, settings: Candidate, limits: tuple[float, ...] = ()) -> Trial:
             key = digest(training.key, settings, budget.trial_epochs, limits)
             task = RunTrial(plan.plugin, key, training, settings, budget.trial_epochs, limits)
-            done = self.tasks.run(task, self.progress.counter(stage, index))
+            try:
+                if grid:
+                    return self._try_on_test(stage, index, settings)
+                done = self.tasks.run(task, self.progress.counter(stage, index))
+            except TimedOutError:
+                raise
+            except MethodError as error:  # It is not cached, so a later run tries it again.
+                failures.append(error)
+                self.progress.finish(stage, index, trial := Trial.failed(settings, str(error)))
+                return trial
             self.progress.finish(stage, index, None if done.was_cached else done.value)
             entries.append(done.entry)
             return done.value
 
         prune_epochs = budget.trial_epochs if plan.experiment.counts().prunes else 0
-        trials = search(space, budget.trials, seed, evaluate, batch, prune_epochs)
-        if not any(trial.losses for trial in trials):  # A failure is tried again, not replayed.
+        if grid:
+            trials = [evaluate(index, settings) for index, settings in enumerate(grid)]
+        else:
+            trials = search(space, budget.trials, seed, evaluate, batch, prune_epochs)
+        self.failed_trials += failures
+        if not any(trial.losses for trial in trials):  # A lost search is tried again, not replayed.
             for entry in entries:
                 entry.forget()
+            if failures:
+                raise failures[0]
+        if grid:
+            return max(trials, key=lambda t: (bool(t.losses), t.test_accuracy)).settings, trials
         return winner(trials).settings if trials else defaults(space), trials
 
     def fit(
@@ -105,6 +126,7 @@ class FoldFitter:
             fit=done.value,
             feature_seconds=feature_seconds,
             model=done.entry.key,
+            checksum=done.checksum,
             weights=plan.weight_digests.get(stage.name, ""),
             backend=stage.backend,
         )
@@ -113,15 +135,14 @@ class FoldFitter:
         rows, drawn = self.fold.parts()[part], self.fold.combinations.get(part)
         return self._images_of(self.data, rows[places], None if drawn is None else drawn[places])
 
-    def outputs(self, stage: StageDescription, images: Images) -> tuple[Path, float]:
-        """The file of a stage's features, or the last one's probabilities, and their seconds."""
-        key = digest(self.records[stage.name].model, images.key, stage is self.last)
-        inputs, _ = self._inputs(stage, images)
-        done = self.tasks.run(WriteOutputs(self.plan.plugin, key, self.saved, stage.name, inputs))
-        return done.entry.folder / OUTPUTS, done.value
+    def outputs(self, stage: StageDescription, images: Images) -> Done[float]:
+        """A stage's features, or the last one's probabilities, in OUTPUTS; and their seconds."""
+        inputs, inputs_key, _ = self._inputs(stage, images)
+        key = digest(self.records[stage.name].checksum, inputs_key, stage is self.last)
+        return self.tasks.run(WriteOutputs(self.plan.plugin, key, self.saved, stage.name, inputs))
 
-    def predict(self, images: Images) -> Array:
-        return np.load(self.outputs(self.last, images)[0])
+    def predict(self, images: Images, stage: StageDescription | None = None) -> Array:
+        return np.load(self.outputs(stage or self.last, images).entry.folder / OUTPUTS)
 
     def _images_of(self, data: LabelledDataset, rows: Indices, drawn: Indices | None) -> Images:
         file, method = data.dataset.pixel_file(self.plan.size), self.plan.method
@@ -129,29 +150,32 @@ class FoldFitter:
         key = digest(file.parent.name, method.input_id, rows.tolist(), augmented)
         return Images(key, file, rows, drawn)
 
-    def _inputs(self, stage: StageDescription, images: Images) -> tuple[Inputs, float]:
-        """What a stage reads, and the seconds that its upstream stages took to give it."""
+    def _inputs(self, stage: StageDescription, images: Images) -> tuple[Inputs, str, float]:
+        """What a stage reads, its key, and the seconds that upstream stages took to give it."""
         outputs = [self.outputs(upstream, images) for upstream in stage.upstream]
-        return tuple(path for path, _ in outputs) or images, round(sum(s for _, s in outputs), 4)
+        files = tuple(done.entry.folder / OUTPUTS for done in outputs)
+        key = digest(images.key, [done.checksum for done in outputs])
+        return files or images, key, round(sum(done.value for done in outputs), 4)
 
     def _training(self, stage: StageDescription) -> tuple[Training, float]:
         """What a stage is trained on, and the seconds that its features took."""
         plan, budget, labels = self.plan, self.plan.budget(stage, self.number), self.data.labels
         train = self.images("train", capped(labels[self.fold.train], budget.rows))
-        val, (inputs, seconds) = self.images("val"), self._inputs(stage, train)
+        train_inputs, train_key, seconds = self._inputs(stage, train)
+        val_inputs, val_key, _ = self._inputs(stage, self.images("val"))
+        train_labels, val_labels = labels[train.rows], labels[self.fold.val]
         options: dict[str, Any] = {
             "images_per_epoch": budget.images_per_epoch,
             "prepares_batches": plan.experiment.rules.prepares_batches,
             "gives_probabilities": stage is self.last or stage.in_epochs,
             "cross_validation": 0 if stage.in_epochs else plan.paper.head_folds,
         }
-        upstream = [self.records[each.name].model for each in stage.upstream]
-        parts = [(part.key, labels[part.rows].tolist()) for part in (train, val)]
+        parts = (train_key, train_labels.tolist(), val_key, val_labels.tolist())
         return Training(
             stage=stage.name,
-            key=digest(plan.stage_keys[stage.name], upstream, parts, options),
-            train=(inputs, labels[train.rows]),
-            val=(self._inputs(stage, val)[0], labels[val.rows]),
+            key=digest(plan.stage_keys[stage.name], parts, options),
+            train=(train_inputs, train_labels),
+            val=(val_inputs, val_labels),
             setup=plan.setup(stage),
             **options,
         ), seconds

@@ -37,7 +37,9 @@ class FoldProgress:
         if outcome and not stopped:  # Heads, and a cluster's tasks, do not report as they go.
             self.progress.advance(task, math.inf, activity)
         self.progress.drop(task)
-        if outcome and stage.in_epochs:
+        if isinstance(outcome, Trial) and outcome.error:
+            self.progress.say(f"{activity} failed: {outcome.error}")
+        elif outcome and stage.in_epochs:
             news = f"validation loss {min(outcome.losses):.3f}" if outcome.losses else "diverged"
             self.progress.say(f"{activity}: {news}{', stopped early' if stopped else ''}")
 

@@ -83,9 +83,9 @@ class Planner:
         dataset, *self._others = (
             get_data(n, run.data_dir, run.skip_unreadable, say) for n in names
         )
-        if len({"test", *(other.name for other in self._others)}) <= len(self._others):
-            raise InputError("--external sets need names that differ from each other and 'test'.")
         self.data, self._locate = label_dataset(dataset, run.classes), cache(_located)
+        if run.classes and self.data.has_default_classes():
+            asked = [replace(each, classes=None) for each in asked]
         seeds = {each.seed: each for each in asked if not run.rules.follows_paper}
         self.shared_splits = {
             seed: split_for(self.data, each, None) for seed, each in seeds.items()
@@ -117,10 +117,18 @@ class Planner:
         weights = {name: path for name, path in found.items() if isinstance(path, Path)}
         if len(weights) < len(found):
             raise MethodError(" ".join(str(found[name]) for name in found if name not in weights))
-        split = self.shared_splits.get(experiment.seed) or split_for(self.data, experiment, method)
+        split = self.shared_splits.get(experiment.seed) or self._own_split(experiment, method)
         external = self._external.get(experiment.seed) or self._external_sets(split)
         plugin = self._plugins[experiment.method]
         return TrainingPlan(experiment, plugin, method, split, hardware, weights, external)
+
+    def _own_split(self, experiment: Experiment, method: MethodDescription) -> Split:
+        try:
+            return split_for(self.data, experiment, method)
+        except Exception as error:  # A paper's steps are the plugin's, and can fail in any way.
+            if isinstance(error, InputError) and len(self._plugins) == 1:
+                raise
+            raise MethodError(f"its paper's steps cannot split this data: {error}") from None
 
     def _external_sets(self, split: Split) -> list[ExternalSet]:
         return [external_set(other, split) for other in self._others]

@@ -13,7 +13,7 @@ class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Trial(_Record, frozen=True, kw_only=True):
     settings: dict[str, Value]
-    status: Literal["complete", "pruned", "diverged"]
+    status: Literal["complete", "pruned", "diverged", "failed"]
     losses: list[float]
     """The class-balanced validation log loss after each epoch."""
     balanced_accuracy: float | None = None
@@ -22,6 +22,13 @@ class Trial(_Record, frozen=True, kw_only=True):
     peak_memory: int
     test_accuracy: float | None = None
     """Only where a paper's protocol chooses by it."""
+    error: str = ""
+
+    @classmethod
+    def failed(cls, settings: dict[str, Value], error: str) -> "Trial":
+        return cls(
+            settings=settings, status="failed", losses=[], seconds=0, peak_memory=0, error=error
+        )
 
     @property
     def loss(self) -> float | None:
@@ -53,6 +60,8 @@ class StageRecord(_Record, frozen=True, kw_only=True):
     """Spent on getting this stage's input from upstream."""
     model: str
     """The saved model's name in the cache."""
+    checksum: str = ""
+    """Of that entry, by which it is told from a later fit under the same name."""
     weights: str = ""
     backend: str = ""
 
@@ -67,11 +76,3 @@ class FoldRecord(_Record, frozen=True, kw_only=True):
     stages: list[StageRecord]
     timing: Timing
     sizes: dict[str, int]
-
-
-class External(_Record, frozen=True, kw_only=True):
-    name: str
-    fingerprint: str
-    duplicates_dropped: int
-    unmatched_dropped: int
-    notes: list[str]

@@ -94,11 +94,13 @@ class TrainingPlan:
 
     @cached_property
     def key(self) -> str:
-        """A digest of all that shapes its test predictions."""
+        """A digest of all that shapes its result, but the files that the plugin opens."""
         experiment = self.experiment
         search = (experiment.counts(), experiment.variant, experiment.trial_batch)
         method = (self.stage_keys, self.plugin.variable)
-        return digest(method, search, experiment.protocol, self.split.fingerprint)
+        return digest(
+            method, search, experiment.protocol, self.split.fingerprint, self.split.data.digest
+        )
 
 
 def trainer_versions(stages: Sequence[StageDescription]) -> dict[str, int]:

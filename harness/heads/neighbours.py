@@ -70,7 +70,7 @@ class Neighbours(ClassifierMixin, BaseEstimator):
         return index.kneighbors(queries, return_distance=False)
 
     def _embed(self, features: Array) -> Array:
-        """Indices among which the Euclidean distance gives the same order as this one."""
+        """Rows among which the Euclidean distance gives the same order as this one."""
         if self.whitening_ is not None:
             return (features @ self.whitening_).astype(np.float32)
         rows = _ranks(features) if self.distance == "spearman" else features

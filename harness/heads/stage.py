@@ -20,6 +20,7 @@ from harness.common.allocator import importing
 from harness.heads.calibration import fit_inverse_temperature, log_probabilities
 from harness.heads.reuse import reusing
 from harness.plugin import Array, Job, Model, Setup, Stage
+from harness.plugin.loader import carried
 
 FILE = "model.skops"
 TRUSTED = (
@@ -41,7 +42,7 @@ class Estimator(Stage):
     calibrate = True
     """Whether its scores become probabilities by a temperature fitted on validation data."""
     trusted: tuple[str, ...] = ()
-    """Further types that skops may load; those that the plugin defines are trusted already."""
+    """Further types that skops may load, besides those of the plugin and its helpers."""
 
     @abstractmethod
     def build(self, setup: Setup) -> BaseEstimator:
@@ -80,7 +81,8 @@ class Estimator(Stage):
     def load(self, folder: Path, setup: Setup) -> "FittedEstimator":
         io = _skops()
         found = io.get_untrusted_types(file=folder / FILE)
-        own = [name for name in found if name.rpartition(".")[0] == type(self).__module__]
+        modules = {*carried, type(self).__module__}
+        own = [name for name in found if name.rpartition(".")[0] in modules]
         saved = io.load(folder / FILE, trusted=[*TRUSTED, *self.trusted, *own])
         return FittedEstimator(*(saved[name] for name in _SAVED_FIELDS))
 

@@ -4,15 +4,19 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError, unknown
+from harness.plugin.imports import Module, find_module, follow_imports
+from harness.storage.code import code_digest
+from harness.storage.digests import digest
 from harness.storage.folders import shipped
 
 ENTRY_POINTS = "cxr_harness.methods"
 BUILT_IN = "built-in"
+_NO_METHOD = "it has no line like `method = Method(...)`. Start a helper's file name with _"
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -34,6 +38,20 @@ class Plugin:
     argument: str = ""
     problem: str = ""
     """Why it cannot run, as far as reading it shows."""
+    helpers: tuple[Module, ...] = ()
+    """Its author's other modules that it imports. Only `select` fills this, and `libraries`."""
+    libraries: tuple[str, ...] = ()
+
+    @property
+    def own_module(self) -> Module:
+        # Saved scikit-learn models name this module, so the rule must never change.
+        name = self.module or f"harness_plugin_{self.path.stem.replace('.', '_')}"
+        return Module(name, self.path, self.code)
+
+    @property
+    def code_digest(self) -> str:
+        """Of its code and its helpers' code, without comments."""
+        return digest({m.name: code_digest(m.code) for m in (self.own_module, *self.helpers)})
 
 
 def find_plugins() -> list[Plugin]:
@@ -69,7 +87,12 @@ def _one(name: str, plugins: list[Plugin]) -> Plugin:
         raise InputError(clash(matches))
     if not matches or (colon and not argument):
         raise unknown("method", name, ["all", *(listed_name(plugin) for plugin in plugins)])
-    return replace(matches[0], name=name, argument=argument)
+    plugin = replace(matches[0], name=name, argument=argument)
+    try:
+        helpers, libraries = follow_imports(plugin.own_module, is_loose=not plugin.module)
+    except OSError as error:
+        return replace(plugin, problem=f"cannot read {error.filename}: {error.strerror}")
+    return replace(plugin, helpers=tuple(helpers), libraries=tuple(sorted(libraries)))
 
 
 def listed_name(plugin: Plugin) -> str:
@@ -88,32 +111,19 @@ def _files(folder: Path) -> list[Path]:
 def _from_packages() -> Iterator[Plugin]:
     for point in metadata.entry_points(group=ENTRY_POINTS):
         origin = point.dist.name if point.dist else point.module
-        if path := module_file(point.module):
-            for plugin in _read(path, origin, point.name):
+        if module := find_module(point.module):
+            for plugin in _read(module.path, origin, point.name):
                 yield replace(plugin, module=point.module)
         else:
             problem = f"the module {point.module} is not installed"
             yield Plugin(point.name, "", origin, Path(point.module), b"", problem=problem)
 
 
-def module_file(module: str) -> Path | None:
-    """A module's file, found without running its parent packages."""
-    top, *rest = module.split(".")
-    spec = util.find_spec(top)
-    if spec is None:
-        return None
-    if not rest:
-        return Path(spec.origin) if spec.origin and spec.has_location else None
-    stems = [Path(folder, *rest) for folder in spec.submodule_search_locations or []]
-    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
-    return next((file for file in files if file.is_file()), None)
-
-
 def _read(path: Path, origin: str, name: str = "") -> list[Plugin]:
-    code = path.read_bytes()
-    file = Plugin(name or path.stem.replace("_", "-").lower(), "", origin, path, code)
+    file = Plugin(name or path.stem.replace("_", "-").lower(), "", origin, path, b"")
     try:
-        tree = ast.parse(code, path.name)
+        file = replace(file, code=path.read_bytes())
+        tree = ast.parse(file.code, path.name)
         summary = (ast.get_docstring(tree) or "").partition("\n")[0]
         plugins = [
             replace(
@@ -127,11 +137,11 @@ def _read(path: Path, origin: str, name: str = "") -> list[Plugin]:
             )
             for variable, kind, declared in _declarations(tree)
         ]
-    except (SyntaxError, ValueError) as error:
+    except (SyntaxError, ValueError, OSError, RecursionError) as error:
         return [replace(file, problem=f"{type(error).__name__}: {error}")]
-    if bad := [p.name for p in plugins if not NAME.fullmatch(str(p.name)) or p.name == "all"]:
+    if bad := [p.name for p in plugins if not NAME.fullmatch(p.name) or p.name == "all"]:
         return [replace(file, problem=f"'{bad[0]}' is no name: use a-z, 0-9 and hyphens")]
-    return plugins or [replace(file, problem="it has no line like `method = Method(...)`")]
+    return plugins or [replace(file, problem=_NO_METHOD)]
 
 
 def _declarations(tree: ast.Module) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -152,5 +162,7 @@ def _literals(call: ast.Call) -> dict[str, Any]:
         if keyword.arg in ("name", "summary", "on_request", "shortcut"):
             if not isinstance(keyword.value, ast.Constant):
                 raise ValueError(f"line {keyword.lineno}: `{keyword.arg}` must be a literal")
+            if keyword.arg in ("name", "summary") and not isinstance(keyword.value.value, str):
+                raise ValueError(f"line {keyword.lineno}: `{keyword.arg}` must be text")
             literals[keyword.arg] = keyword.value.value
     return literals

@@ -5,8 +5,10 @@ import msgspec
 from harness.data.split import LabelledDataset
 from harness.experiment.budgets import Budget
 from harness.experiment.experiment import Experiment
-from harness.experiment.records import External, FoldRecord
+from harness.experiment.records import FoldRecord
 from harness.plugin.paper import Headline
+from harness.plugin.versions import PluginVersion
+from harness.results.origins import Origin
 
 FORMAT = 2
 
@@ -38,6 +40,18 @@ class Data(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
 
+class External(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    """No other set of the result has it."""
+    origin: Origin
+    fingerprint: str
+    key: str = ""
+    """A digest of all that its predictions record of the data."""
+    duplicates_dropped: int
+    unmatched_dropped: int
+    notes: list[str]
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
     experiment: Experiment
@@ -48,8 +62,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The split's fingerprint; empty where each method has a split of its own."""
     key: str = ""
     """A digest of all that shapes the result."""
-    plugin: str = ""
-    """A digest of the plugin's code."""
+    origins: list[Origin]
+    """Where this very data lay, the latest place first. Identical copies share their results."""
+    finished: str = ""
+    """In UTC, and later than any earlier result on this data. Format 1 did not record it."""
+    plugin: PluginVersion = PluginVersion()
     trainers: dict[str, int] = {}
     versions: dict[str, str] = {}
     precision: str = ""

@@ -103,6 +103,10 @@ class Row:
             len(curve) > 1 and curve[-1] < STILL_FALLING * min(curve[:-1]) for curve in curves
         )
 
+    @property
+    def failed_trials(self) -> int:
+        return sum(bool(trial.error) for stage in self.stages for trial in stage.trials)
+
     def leak_counts(self, label: int | None = None) -> dict[str, int]:
         """Test images with a copy in training, and others whose patient is there."""
         predictions = self.predictions
@@ -147,6 +151,8 @@ class Row:
         identity = {
             **{name: getattr(experiment, name) for name in _NAMING_FIELDS},
             "dataset": result.data.name,
+            "data_path": result.origins[0].text if result.origins[0].path else None,
+            "data_fingerprint": result.data.fingerprint,
             "classes": len(result.data.classes),
             **{name: getattr(result.data, name) for name in ("synthetic", "pretrained", "notes")},
             "published": self.stored.shipped,
@@ -163,6 +169,7 @@ class Row:
                 "fold_accuracies": self.fold_accuracies,
                 "validation_balanced_accuracy": self.validation_balanced_accuracy,
                 "still_improving": self.still_improving,
+                "failed_trials": self.failed_trials,
                 "leaks": self.leak_counts(),
                 "external": {name: each.as_json() for name, each in self.external_scores.items()},
                 "settings": {stage.name: stage.settings for stage in result.folds[0].stages},

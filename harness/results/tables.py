@@ -6,23 +6,40 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.experiment.budgets import BUDGETS
+from harness.experiment.experiment import Experiment
 from harness.protocols import PROTOCOLS
 from harness.results import store
-from harness.results.records import Result
+from harness.results.history import current, on_one_data_set
+from harness.results.records import Data, Result
 from harness.results.rows import Row
 from harness.scoring.paired import ALPHA, holm, permutation_p_values
 from harness.storage.folders import shipped_results_dir
 
 
-@dataclass
+@dataclass(eq=False)
 class Table:
     key: str
     members: list[Row]
+    data_name: str
+    """The data set's name, or its path where another set has that name."""
+    distinction: str = ""
+    """What tells it from a table of the same title."""
+
+    @property
+    def title(self) -> str:
+        own = title(self.shared.experiment, self.shared.data, self.data_name)
+        return f"{own}, {self.distinction}" if self.distinction else own
+
+    @cached_property
+    def newest(self) -> store.Stored:
+        return max(
+            (row.stored for row in self.members), key=lambda each: (not each.shipped, each.recency)
+        )
 
     @property
     def shared(self) -> Result:
         """One of its results, for what all of them share: data, split and budget."""
-        return self.members[0].result
+        return self.newest.result
 
     @property
     def is_ranked(self) -> bool:
@@ -58,24 +75,69 @@ class Results:
     out: Path
     tables: list[Table]
     damaged: dict[Path, str]
+    superseded: list[store.Stored]
+    """Still on disk, but a later run of their experiment answers."""
 
     def rows(self, with_shipped: bool = False) -> list[Row]:
         rows = [row for table in self.tables for row in (*table.scored, *table.failed)]
         return [row for row in rows if with_shipped or not row.stored.shipped]
 
+    def table_of(self, row: Row) -> Table:
+        return next(table for table in self.tables if row in table.members)
+
 
 def read_results(out: Path) -> Results:
     """The results in `out`, and those shipped in the package that `out` has not replaced."""
-    stored, damaged = store.load_all(out / "results")
+    with store.lock(out):
+        stored, damaged = store.load_all(out / "results")
+    own, shipped = current(stored), []
     if shipped_results_dir().resolve() != (out / "results").resolve():
-        own = {(store.table_key(each.result), each.result.label) for each in stored}
-        shipped, _ = store.load_all(shipped_results_dir(), shipped=True)
-        stored += [p for p in shipped if (store.table_key(p.result), p.result.label) not in own]
-    members = defaultdict(list)
-    for each in stored:
-        members[store.table_key(each.result)].append(Row(each))
-    tables = [Table(key, rows) for key, rows in members.items()]
-    return Results(out, sorted(tables, key=_order), damaged)
+        shipped = current(store.load_all(shipped_results_dir(), shipped=True)[0])
+    members: dict[tuple[str, str], dict[object, Row]] = defaultdict(dict)
+    for each in (*own, *shipped):
+        rows = members[each.result.data.name, store.table_key(each.result)]
+        rows.setdefault((each.result.label, bool(each.result.error)), Row(each))
+    tables = [
+        Table(key, sorted(rows.values(), key=lambda row: row.label), name)
+        for (name, key), rows in members.items()
+    ]
+    _tell_apart([table for table in tables if not table.is_shipped])
+    superseded = sorted(set(stored) - set(own), key=lambda each: each.path)
+    return Results(out, sorted(tables, key=_order), damaged, superseded)
+
+
+def title(experiment: Experiment, data: Data, data_name: str = "") -> str:
+    changes = "".join(f" with {name}={count}" for name, count in experiment.changed_counts.items())
+    words = [data_name or data.name, f"{experiment.protocol} protocol"]
+    words += [f"{experiment.budget} budget{changes}", f"{len(data.classes)} classes"]
+    particulars = {
+        f"{experiment.folds} folds": experiment.folds > 1,
+        f"seed {experiment.seed}": experiment.seed > 0,
+        "synthetic": data.synthetic,
+        "no pretrained weights": not data.pretrained,
+    }
+    return ", ".join([*words, *(text for text, applies in particulars.items() if applies)])
+
+
+def _tell_apart(tables: list[Table]) -> None:
+    """Gives each table a title of its own."""
+    latest: dict[str, list[store.Stored]] = defaultdict(list)  # Of each data set, by its name.
+    tables = sorted(tables, key=lambda table: table.newest.recency, reverse=True)
+    for table in tables:
+        namesakes = latest[table.shared.data.name]
+        if not any(on_one_data_set(table.newest, each) for each in namesakes):
+            namesakes.append(table.newest)
+    titles = set()
+    for table in tables:
+        data, namesakes = table.shared.data, latest[table.shared.data.name]
+        newest = next(each for each in namesakes if on_one_data_set(table.newest, each)).result
+        if len(namesakes) > 1:
+            table.data_name = newest.origins[0].text
+        if newest.data.fingerprint != data.fingerprint:
+            table.distinction = f"earlier data ({data.fingerprint[:8]})"
+        if table.title in titles:
+            table.distinction = f"earlier split ({table.key[:8]})"
+        titles.add(table.title)
 
 
 def _ranking_score(row: Row) -> float:
@@ -88,5 +150,6 @@ def _order(table: Table) -> tuple[object, ...]:
         list(PROTOCOLS).index(experiment.protocol),
         -list(BUDGETS).index(experiment.budget),
     )
-    rest = (len(data.classes), experiment.folds, experiment.seed, table.key)
-    return (table.is_shipped, data.synthetic, data.name, protocol, budget, *rest)
+    dataset = (data.synthetic, data.name, table.data_name, bool(table.distinction))
+    rest = (len(data.classes), experiment.folds, experiment.seed, bool(experiment.changed_counts))
+    return (table.is_shipped, dataset, protocol, budget, rest, table.key)

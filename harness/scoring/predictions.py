@@ -90,7 +90,7 @@ class Predictions:
 
 
 def confusion_matrix(labels: Array, predicted: Array, classes: int) -> Array:
-    """Indices are the true classes."""
+    """Rows are the true classes."""
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 

@@ -9,20 +9,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import msgspec
 from filelock import FileLock
 
 from harness.common.errors import InputError
-from harness.storage.files import write_atomically
+from harness.storage.digests import digest
+from harness.storage.files import naming, write_atomically
 from harness.storage.folders import cache_dir
 
 T = TypeVar("T")
 SEAL = "seal.json"
 KINDS = (
     *("pixels", "models", "outputs", "trials", "timings", "weights"),
-    *("files", "duplicates", "phantoms", "methods", "verdicts"),
+    *("files", "duplicates", "phantoms", "methods", "verdicts", "scratch"),
 )
 """The only folders that are measured and pruned, whatever else HARNESS_CACHE holds."""
 
@@ -61,11 +63,17 @@ class CacheEntry:
             shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir()
             try:
-                yield True
+                with naming(self.folder):
+                    yield True
                 write_atomically(self.folder / SEAL, _checksums(self.folder))
             except BaseException:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 raise
+
+    @property
+    def checksum(self) -> str:
+        """Of its content. An entry that is built again under the same key has another."""
+        return digest(self.key, (self.folder / SEAL).read_text())
 
     def write(self, value: object) -> None:
         (self.folder / "value").write_bytes(msgspec.msgpack.encode(value))
@@ -90,6 +98,14 @@ def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[],
     entry = CacheEntry(kind, key)
     cached_folder(kind, key, lambda _: entry.write(compute()))
     return entry.read(value_type)
+
+
+@contextmanager
+def scratch_cache() -> Iterator[Path]:
+    """A cache of its own, which is deleted afterwards."""
+    (cache_dir() / "scratch").mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="check-", dir=cache_dir() / "scratch") as folder:
+        yield Path(folder)
 
 
 @contextmanager
@@ -123,7 +139,7 @@ def prune_cache(unused_days: float = 30) -> int:
 
 
 def _entries(kind: str) -> list[Path]:
-    return list((cache_dir() / kind).glob("[0-9a-f]" * 32))
+    return list((cache_dir() / kind).glob("check-*" if kind == "scratch" else "[0-9a-f]" * 32))
 
 
 def _bytes(entry: Path) -> int:

@@ -1,5 +1,6 @@
 """A fitted PyTorch network."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from harness.torchnet import explain
 from harness.torchnet.layout import Normaliser, autocast, images_per_pass
 from harness.torchnet.speedups.inference import for_inference, plain_output
 
-FILE = "model.safetensors"
+FILE, NORMALISATION = "model.safetensors", "scale and shift of grey levels"
 
 
 class TorchModel(Model):
@@ -46,10 +47,11 @@ class TorchModel(Model):
         return explain.layer_maps(self.network, self.to_input(images))
 
     def save(self, folder: Path) -> None:
-        state = self.network.state_dict()
-        save_file(
-            {name: value.cpu().contiguous().clone() for name, value in state.items()}, folder / FILE
-        )
+        state = {
+            name: v.cpu().contiguous().clone() for name, v in self.network.state_dict().items()
+        }
+        levels = [self.normalise.scale.tolist(), self.normalise.shift.tolist()]
+        save_file(state, folder / FILE, {NORMALISATION: json.dumps(levels)})
 
     def to_input(self, images: Array) -> Tensor:
         return self.normalise(torch.tensor(images).to(self.device, non_blocking=True))

@@ -1,9 +1,11 @@
 """The stages that PyTorch plugins derive from."""
 
+import json
 from abc import abstractmethod
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
 
@@ -11,7 +13,7 @@ from harness.plugin import Job, Model, Settings, Setup, Stage
 from harness.plugin.network import Network
 from harness.torchnet.layout import Normaliser, arrange
 from harness.torchnet.learner import TorchLearner
-from harness.torchnet.model import FILE, TorchModel
+from harness.torchnet.model import FILE, NORMALISATION, TorchModel
 
 
 class FrozenNetwork(Stage):
@@ -33,6 +35,11 @@ class FrozenNetwork(Stage):
     def load(self, folder: Path, setup: Setup) -> TorchModel:
         model = self._untrained(setup)
         model.network.load_state_dict(load_file(folder / FILE))
+        with safe_open(folder / FILE, "pt") as file:
+            if recorded := (file.metadata() or {}).get(NORMALISATION):  # Format 1 has none.
+                model.normalise = Normaliser(
+                    *torch.tensor(json.loads(recorded), device=setup.device)
+                )
         return model
 
     def _untrained(self, setup: Setup) -> TorchModel:

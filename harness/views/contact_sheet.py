@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from harness.data.dataset import Dataset
 from harness.data.duplicates import Pair
 from harness.data.images import decode, read_file
-from harness.storage.files import write_atomically
+from harness.storage.files import SIGNATURE, write_output
 
 MOST_PAIRS, COLUMNS, SIDE, CAPTION, GAP = 48, 4, 180, 54, 16
 
@@ -33,5 +34,7 @@ def draw_pairs(first: Dataset, second: Dataset, pairs: Sequence[Pair], path: Pat
             lines.append(f"{sample.label[:12]}: {name}")
         pen.text((left, top + SIDE + 3), "\n".join(lines), "black", font)
     content = io.BytesIO()
-    sheet.save(content, "PNG")
-    write_atomically(path, content.getvalue())
+    metadata = PngInfo()
+    metadata.add_text("Creator", SIGNATURE)
+    sheet.save(content, "PNG", pnginfo=metadata)
+    write_output(path, content.getvalue())

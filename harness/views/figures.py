@@ -1,6 +1,7 @@
 """What all plots share. Their colours are told apart by colour-blind readers too."""
 
 import io
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,11 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from harness.common.errors import InputError
-from harness.storage.files import write_atomically
+from harness.storage.files import SIGNATURE, write_output
 
 PALETTE = sns.color_palette("colorblind")
 MARKERS = "osD^vP*Xph"
+_LETTERS_PER_INCH = 11.5
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -30,11 +32,13 @@ def panels(
     rows: int, columns: int, width: float, height: float, heading: str = "", **options: Any
 ) -> tuple[Figure, Any]:
     """A figure with a 2-D array of axes, each about `width` by `height` inches."""
-    lines = heading.count("\n") + 1 if heading else 0
-    size = (max(columns * width, 8.5 if heading else 0), rows * height + 0.25 * lines)
-    figure = Figure(figsize=size, layout="constrained")
-    if heading:
-        figure.suptitle(heading, wrap=True)
+    whole = max(columns * width, 8.5 if heading else 0)
+    # Matplotlib's own wrapping would read a name with two dollar signs as mathematics.
+    letters = int(whole * _LETTERS_PER_INCH)
+    lines = [line for part in heading.splitlines() for line in textwrap.wrap(part, letters)]
+    figure = Figure(figsize=(whole, rows * height + 0.25 * len(lines)), layout="constrained")
+    if lines:
+        figure.suptitle("\n".join(lines))
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
@@ -53,13 +57,12 @@ def log_axis(axis: Any) -> None:
 def rendered(figure: Figure, form: str = "png") -> bytes:
     content = io.BytesIO()
     with styled():
-        figure.savefig(
-            content, format=form, dpi=130, metadata={"Date": None} if form == "svg" else None
-        )
+        metadata = {"Creator": SIGNATURE, "Date": None} if form == "svg" else {"Creator": SIGNATURE}
+        figure.savefig(content, format=form, dpi=130, metadata=metadata)
     return content.getvalue()
 
 
 def save_figure(figure: Figure, path: Path) -> None:
     if (form := path.suffix[1:].lower()) not in _FORMATS:
         raise InputError(f"{path}: a picture's suffix is one of {', '.join(_FORMATS)}.")
-    write_atomically(path, rendered(figure, form))
+    write_output(path, rendered(figure, form))

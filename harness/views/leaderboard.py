@@ -1,16 +1,14 @@
 """The leaderboard's tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import mean
 
 from harness.common.class_names import COVID
 from harness.common.errors import counted
-from harness.experiment.experiment import Experiment
 from harness.protocols import STRICT
 from harness.results.claims import Claim
-from harness.results.records import Data
 from harness.results.rows import Row
 from harness.results.tables import Results, Table
 from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent
@@ -45,35 +43,23 @@ def sections(results: Results, claims: Sequence[Claim]) -> Iterator[tuple[str, l
 
 
 def section_heading(table: Table) -> str:
-    heading = f"{table.shared.data.name}: {table.shared.data.title}"
+    heading = f"{table.data_name}: {table.shared.data.title}"
     return f"{heading} (published with cxr-harness)" if table.is_shipped else heading
 
 
 def main_table(tables: Sequence[Table]) -> Table | None:
     strict = [t for t in tables if t.shared.experiment.rules is STRICT and t.scored]
-    return max(strict, key=lambda table: len(table.scored), default=None)
-
-
-def table_title(table: Table) -> str:
-    return title(table.shared.experiment, table.shared.data)
-
-
-def title(experiment: Experiment, data: Data) -> str:
-    changes = "".join(f" with {name}={count}" for name, count in experiment.changed_counts.items())
-    words = [data.name, f"{experiment.protocol} protocol", f"{experiment.budget} budget{changes}"]
-    particulars = {
-        f"{len(data.classes)} classes": True,
-        f"{experiment.folds} folds": experiment.folds > 1,
-        f"seed {experiment.seed}": experiment.seed > 0,
-        "synthetic": data.synthetic,
-        "no pretrained weights": not data.pretrained,
-    }
-    return ", ".join([*words, *(text for text, applies in particulars.items() if applies)])
+    return max(strict, key=lambda table: (not table.distinction, len(table.scored)), default=None)
 
 
 def table_grid(table: Table) -> Grid:
     notes = [f"{row.label} failed: {row.result.error}" for row in table.failed]
-    notes += table.shared.data.notes
+    notes += [
+        f"{row.label} was chosen from fewer trials, since {row.failed_trials:,} failed."
+        for row in table.scored
+        if row.failed_trials
+    ]
+    notes += [*_trainer_notes(table), *table.shared.data.notes]
     if not table.is_shipped and any(row.stored.shipped for row in table.members):
         notes.append(
             "Shipped rows were published with cxr-harness, on the same data, split and budget."
@@ -100,7 +86,7 @@ def table_grid(table: Table) -> Grid:
         cells = [NONE] * len(headers)
         cells[left[0] : left[0] + 2] = [row.label, "failed"]
         rows.append(cells)
-    return Grid(table_title(table), headers, rows, _intro(table), notes, left)
+    return Grid(table.title, headers, rows, _intro(table), notes, left)
 
 
 def comparison_grid(table: Table, claims: Sequence[Claim]) -> Grid | None:
@@ -125,8 +111,8 @@ def comparison_grid(table: Table, claims: Sequence[Claim]) -> Grid | None:
     if has_external:
         heading = "Reported, strict and external figures"
         headers += ["External balanced", "External recall by class"]
-        notes += external_notes(next(row for row in table.scored if row.external))
-    return Grid(heading, headers, rows, f"Strict: {table_title(table)}.", notes, left=[0, 2, 6])
+        notes += external_notes(table.scored)
+    return Grid(heading, headers, rows, f"Strict: {table.title}.", notes, left=[0, 2, 6])
 
 
 def closest_claim(claims: Sequence[Claim], method: str, dataset: str, classes: int) -> Claim | None:
@@ -138,21 +124,29 @@ def describe_data(claim: Claim) -> str:
     return f"{claim.dataset}, {len(claim.supports)} classes" if claim.supports else claim.dataset
 
 
-def external_notes(row: Row) -> list[str]:
-    notes = []
-    for record in row.result.external:
+def external_notes(rows: Sequence[Row]) -> list[str]:
+    """A note for each external set, with its rows' names unless all were scored on it alike."""
+    scored = [(row, record) for row in rows for record in row.result.external]
+    places = {(record.name, record.origin.resolved(row.stored.out)) for row, record in scored}
+    namesakes, labels = Counter(name for name, _ in places), defaultdict(list)
+    for row, record in scored:
         counts = row.external_scores[record.name].per_class
-        held = ", ".join(
-            f"{each.support:,} {name}" for name, each in counts.items() if each.support
-        )
+        held = ", ".join(f"{n.support:,} {name}" for name, n in counts.items() if n.support)
         dropped = (
             f"{counted(record.duplicates_dropped, 'duplicate')} of training or validation images"
         )
         if record.unmatched_dropped:
             dropped += f" and {counted(record.unmatched_dropped, 'image')} of other classes"
-        notes.append(
-            " ".join([f"External, {record.name}: {held}, without {dropped}.", *record.notes])
+        name = record.origin.text if namesakes[record.name] > 1 else record.name
+        labels[" ".join([f"External, {name}: {held}, without {dropped}.", *record.notes])].append(
+            row.label
         )
+    notes = [
+        note
+        if len(own) == sum(bool(row.external) for row in rows)
+        else f"{note} Only for: {', '.join(own)}."
+        for note, own in labels.items()
+    ]
     return [*notes, "External balanced is the mean recall of the classes in those sets together."]
 
 
@@ -162,6 +156,19 @@ def damaged_grid(results: Results) -> Grid:
     ]
     heading = "Results that cannot be used"
     return Grid(heading, ["File", "Why"], rows, "Run them again.", left=[0, 1])
+
+
+def _trainer_notes(table: Table) -> Iterator[str]:
+    by_version: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for row in table.scored:
+        for trainer, version in row.result.trainers.items():
+            by_version[trainer][version].append(row.label)
+    for trainer, labels in sorted(by_version.items()):
+        if older := [label for version in sorted(labels)[:-1] for label in labels[version]]:
+            yield (
+                f"An earlier version of the harness's {trainer} code made these rows, so run them "
+                f"again before you rely on their ranks: {', '.join(older)}."
+            )
 
 
 def _intro(table: Table) -> str:
@@ -232,7 +239,7 @@ def _seed_grids(tables: Sequence[Table]) -> Iterator[Grid]:
     alike = defaultdict(list)
     for table in filter(lambda table: table.is_ranked, tables):
         shared, experiment = table.shared, table.shared.experiment
-        data = (shared.data.fingerprint, len(shared.data.classes))
+        data = (table.data_name, shared.data.fingerprint, len(shared.data.classes))
         alike[data, experiment.protocol, experiment.folds, shared.budget].append(table)
     for group in alike.values():
         scores = defaultdict(list)
@@ -245,5 +252,5 @@ def _seed_grids(tables: Sequence[Table]) -> Iterator[Grid]:
         ]
         if rows:
             headers = ["Method", "Seeds", "Mean", "Lowest", "Highest"]
-            intro = f"Each seed has its own split and training. As in: {table_title(group[0])}."
+            intro = f"Each seed has its own split and training. As in: {group[0].title}."
             yield Grid("Balanced accuracy across seeds", headers, rows, intro)

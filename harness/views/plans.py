@@ -6,7 +6,7 @@ from harness.common.errors import counted
 from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.training_plan import TrainingPlan
 from harness.results.records import Data
-from harness.views.leaderboard import title
+from harness.results.tables import title
 from harness.views.text import Grid
 
 

@@ -15,7 +15,7 @@ from harness.results.tables import Results, Table
 from harness.scoring.metrics import calibration_bins, ratio
 from harness.scoring.scores import Scores
 from harness.views.figures import MARKERS, PALETTE, log_axis, panels, styled
-from harness.views.leaderboard import main_table, row_name, table_title
+from harness.views.leaderboard import main_table, row_name
 
 _METRIC = "balanced_accuracy"
 
@@ -24,7 +24,7 @@ def headline_plot(results: Results) -> Figure:
     tables = [table for table in results.tables if not table.is_shipped] or results.tables
     if (table := main_table(tables)) is None:
         raise InputError("There is no result under the strict protocol to plot.")
-    return interval_plot(table, f"Balanced accuracy with 95% intervals\n{table_title(table)}")
+    return interval_plot(table, f"Balanced accuracy with 95% intervals\n{table.title}")
 
 
 @styled()

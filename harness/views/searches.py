@@ -1,6 +1,7 @@
 """A search's trials, as a table and as plots."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,7 +30,7 @@ def trials_grid(stage: StageRecord) -> Grid:
             NONE if trial.loss is None else f"{trial.loss:.4f}",
             percent(trial.test_accuracy if on_test else trial.balanced_accuracy),
             duration(trial.seconds),
-            trial.status,
+            f"failed: {trial.error}" if trial.error else trial.status,
         ]
         for number, trial in enumerate(stage.trials, start=1)
     ]
@@ -56,10 +57,9 @@ def convergence(stages: Mapping[str, StageRecord], heading: str = "") -> Figure:
             numbers, np.fmin.accumulate(losses), where="post", color="0.3", label="best so far"
         )
         _scatter(axis, numbers.tolist(), stage.trials)
-        diverged = int(np.isnan(losses).sum())
-        axis.set(
-            title=f"{name} ({diverged} diverged)" if diverged else name, xlabel="trial", ylabel=LOSS
-        )
+        lost = Counter(trial.status for trial in stage.trials if not trial.losses)
+        note = ", ".join(f"{count} {status}" for status, count in lost.items())
+        axis.set(title=f"{name} ({note})" if note else name, xlabel="trial", ylabel=LOSS)
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axis in axes.flat[len(stages) :]:
         axis.remove()

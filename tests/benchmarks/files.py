@@ -88,11 +88,10 @@ def many_results(count, tables):
             rng.dirichlet(np.ones(3), len(predictions)) * 0.45 + predictions.probabilities * 0.55
         ).round(6)
         predictions.predicted[:] = predictions.probabilities.argmax(1)
-        result = replace(
-            stored.result,
-            method=f"method-{index}",
-            table=replace(stored.result.table, seed=index % tables),
+        experiment = replace(
+            stored.result.experiment, method=f"method-{index}", seed=index % tables
         )
+        result = replace(stored.result, experiment=experiment)
         store.save(Path(), result, {store.TEST: predictions.to_csv().encode()})
     return command("-m harness leaderboard")
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 
 from harness.execution.task import CachedTask
 from harness.plugin import Augmentation, Method, PaperProtocol, Schedule, Stage, Weights
+from harness.plugin.contract import check_declaration
 from harness.plugin.loader import load_method, load_module
 from harness.plugin.space import Dimension
 
@@ -41,15 +43,11 @@ class Describe(CachedTask[MethodDescription]):
 
     def run(self) -> MethodDescription:
         method = load_method(self.plugin)
-        if not isinstance(method.stage, Stage):
-            raise TypeError("Method takes an instance of a stage: write MyStage(), not MyStage")
-        names = [stage.name for stage in method.stages()]
-        if len(set(names)) < len(names):
-            raise ValueError(f"two stages share a name among {names}: pass name=... to one")
+        check_declaration(method)
         declared = [*vars(load_module(self.plugin)).values(), method]
         siblings = [m for m in declared if isinstance(m, Method) and isinstance(m.stage, Stage)]
         stages = [stage for each in siblings for stage in each.stages()]
-        return MethodDescription(
+        described = MethodDescription(
             [each.input for each in siblings].index(method.input),
             method.input.size,
             method.input.channels,
@@ -59,6 +57,14 @@ class Describe(CachedTask[MethodDescription]):
             method.augmentation,
             method.paper,
         )
+        # Only plain values go back: the run's own process must never import a plugin's types.
+        return msgspec.convert(msgspec.to_builtins(described, enc_hook=_plain), MethodDescription)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"{value!r} is declared where text, a number, True or False must be")
 
 
 def _describe_stage(stage: Stage, siblings: list[Stage]) -> StageDescription:

@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image
 
 from harness.common.errors import InputError
-from harness.execution.task import Task
 from harness.experiment.tasks.inputs import enhance
-from harness.experiment.tasks.predict import LoadedModel, SavedModel
+from harness.experiment.tasks.predict import LoadedModel, ModelTask
 from harness.plugin import Array
 
 _BATCH = 8
@@ -17,13 +16,12 @@ _NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
-class HeatMaps(Task[dict[tuple[str, str], Array]]):
+class HeatMaps(ModelTask[dict[tuple[str, str], Array]]):
     """Maps at the images' size, by kind and stage, of the first of `kinds` that the method gives.
 
     CAM and Grad-CAM explain each network of a method; occlusion explains the whole of it.
     """
 
-    saved: SavedModel
     images: Array
     targets: Array
     kinds: tuple[str, ...]
@@ -56,8 +54,7 @@ class HeatMaps(Task[dict[tuple[str, str], Array]]):
 
 
 @dataclass(frozen=True)
-class FeatureMaps(Task[dict[str, Array]]):
-    saved: SavedModel
+class FeatureMaps(ModelTask[dict[str, Array]]):
     images: Array
 
     def run(self) -> dict[str, Array]:
@@ -69,10 +66,9 @@ class FeatureMaps(Task[dict[str, Array]]):
 
 
 @dataclass(frozen=True)
-class Clusters(Task[tuple[Array, Array]]):
+class Clusters(ModelTask[tuple[Array, Array]]):
     """Each image's 2-D spectral embedding and cluster, from several layers' affinity graph."""
 
-    saved: SavedModel
     images: Array
 
     def run(self) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ import math
 import random
 import sys
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,9 @@ class _TrainingTask(CachedTask[R]):
     training: Training
     settings: dict[str, Value]
     epochs: int
+
+    def given_paths(self) -> list[Path]:
+        return [self.training.setup.weights] if self.training.setup.weights else []
 
     def start_job(self, train: Part, val: Part, monitor: _Monitor) -> Job:
         training, method = self.training, load_method(self.plugin)
@@ -174,7 +178,7 @@ class FitStage(_TrainingTask[Fit]):
             validation=confusion,
             seconds=round(watch.seconds, 6) or 1e-6,
             images=monitor.images or len(train),
-            parameters=model.parameters,
+            parameters=None if model.parameters is None else int(model.parameters),
             bytes=sum(path.stat().st_size for path in files),
             peak_memory=peak_memory(),
             peak_gpu_memory=instruments.peak_gpu_memory(),

@@ -4,43 +4,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-import msgspec
 import numpy as np
 
 from harness.execution import instruments
-from harness.execution.task import CachedTask, Task
+from harness.execution.task import CachedTask, R, Task
 from harness.experiment.records import Timing
+from harness.experiment.saved_model import SavedModel
 from harness.experiment.tasks.fit import OUTPUTS
 from harness.experiment.tasks.inputs import Images, Inputs, enhance, make_inputs
 from harness.plugin import Array, Model, Setup, Stage
 from harness.plugin.contract import checked_features, checked_probabilities
 from harness.plugin.discovery import Plugin
 from harness.plugin.loader import load_method
-from harness.plugin.space import Value
 
-MODEL_FORMAT = 1
 THROUGHPUT_BATCH = 64
 _TIMING_SECONDS = 0.25
 _CHUNK = 4096
 _loaded: dict[str, Model] = {}
-
-
-class SavedStage(msgspec.Struct, frozen=True):
-    folder: str
-    settings: dict[str, Value]
-
-
-class SavedModel(msgspec.Struct, frozen=True):
-    """With the plugin, all that is needed to load a fitted method."""
-
-    method: str
-    classes: list[str]
-    size: int
-    seed: int
-    stages: dict[str, SavedStage]
-    format: int = MODEL_FORMAT
-    files: dict[str, str] = {}
-    """In a folder of its own: the digest of each file."""
 
 
 class LoadedModel:
@@ -86,8 +66,15 @@ class LoadedModel:
 
 
 @dataclass(frozen=True)
-class Predict(Task[Array]):
+class ModelTask(Task[R]):
     saved: SavedModel
+
+    def given_paths(self) -> list[Path]:
+        return [Path(stage.folder) for stage in self.saved.stages.values()]
+
+
+@dataclass(frozen=True)
+class Predict(ModelTask[Array]):
     images: Array
 
     def run(self) -> Array:
@@ -95,9 +82,7 @@ class Predict(Task[Array]):
 
 
 @dataclass(frozen=True)
-class Preload(Task[None]):
-    saved: SavedModel
-
+class Preload(ModelTask[None]):
     def run(self) -> None:
         loaded = LoadedModel(self.plugin, self.saved)
         for stage in loaded.method.stages():
