@@ -21,7 +21,7 @@ from tests.test_faults import assert_no_worker_is_left, outcome, workers_in
 
 @pytest.fixture
 def cluster(tmp_path_factory, monkeypatch):
-    """Its address, its workers, and their folder, which holds no plugin."""
+    """Its address and its workers."""
     folder = tmp_path_factory.mktemp("cluster")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("HARNESS_CACHE", str(folder / "cache"))
@@ -51,7 +51,7 @@ def cluster(tmp_path_factory, monkeypatch):
 
         with Client(scheduler_file=str(folder / "scheduler.json"), timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-        yield json.loads((folder / "scheduler.json").read_text())["address"], processes[1:], folder
+        yield json.loads((folder / "scheduler.json").read_text())["address"], processes[1:]
     finally:
         for process in processes:
             process.kill()
@@ -59,8 +59,10 @@ def cluster(tmp_path_factory, monkeypatch):
 
 
 def test_a_cluster_gives_the_local_predictions_though_a_worker_is_killed(cli, patches, cluster):
-    address, workers, folder = cluster
+    address, workers = cluster
     cli("new mine")
+    plugin, helper = cli.folder / "methods/mine.py", cli.write("methods/_util.py", "SIZE = 224")
+    plugin.write_text(f"from _util import SIZE\n{plugin.read_text().replace('224', 'SIZE')}")
     line = (
         f"run --method mine --dataset {patches} --budget smoke --set trials=6 --trial-batch 2 "
         "--folds 2 --device cpu"
@@ -70,12 +72,13 @@ def test_a_cluster_gives_the_local_predictions_though_a_worker_is_killed(cli, pa
     with cli.start(f"{line} --out remote --cluster {address}") as process:
         next(text for text in process.stderr if "trial 2/6" in text)
         assert all(psutil.Process(worker.pid).children() for worker in workers)
+        helper.unlink()  # From here on, a new worker process has only what it is sent.
         workers[0].kill()
         printed = process.communicate()
     assert process.returncode == 0, printed
     assert outcome(cli.folder / "remote") == outcome(cli.folder / "local")
     assert cli.rows("leaderboard --out remote")["mine"]["device"].endswith("1 thread")
-    assert_no_worker_is_left(folder)
+    assert_no_worker_is_left(cli.folder)
 
     cli.plugin("broken", in_fit="raise ValueError('far away')")
     assert (

@@ -125,6 +125,57 @@ def test_a_failing_method_costs_only_its_own_row(cli, patches):
     assert all("error" not in row for row in cli.json("leaderboard"))
 
 
+@pytest.mark.parametrize("fault", ["raises", "segfaults", "is-killed", "is-greedy"])
+def test_a_failed_trial_costs_only_that_trial(cli, patches, fault):
+    _, code, cause = FAILURES[fault]
+    cli.plugin("mine", in_fit=f"if job.settings['rate'] == 0.05: {code}")
+    printed = cli(f"run --method mine --dataset {patches} --budget smoke --set trials=3")
+    assert "mine trial 1/3 failed" in printed.stderr
+    assert "since 1 failed" in printed.stdout
+    assert cause in next(cli.folder.glob("logs/*/*/mine.trials.log")).read_text()
+    (stored,) = store.load_all(cli.folder / "results")[0]
+    (stage,) = stored.result.folds[0].stages
+    assert [trial.status for trial in stage.trials] == ["failed", "complete", "complete"]
+    assert cause in stage.trials[0].error
+    assert stage.settings["rate"] != 0.05
+
+
+BAD_DECLARATIONS = {
+    "composed": (", augmentation=__import__('argparse').Namespace()", "must be an Augmentation"),
+    "papered": (", paper={'repeats': 5}", "must be a PaperProtocol"),
+    "levelless": (", augmentation=Augmentation(zoom=())", "at least one level"),
+    "wordy": (", augmentation=Augmentation(zoom=('big',))", "Expected `float`"),
+    "listed": (")\nDescent.space = {'rate': [0.1, 0.2]}\nint(", "the setting 'rate' must be"),
+    "tupled": (")\nDescent.space = {'rate': Choice([(1, 2)])}\nint(", "ValidationError"),
+    "sizeless": (")\nmethod.input.__dict__['size'] = 0\nint(", "Input's size is 0"),
+    "garbled": (")\nraise ValueError('\\udc80')\nint(", "udc80"),
+}
+
+
+def test_a_bad_declaration_costs_only_its_own_row(cli, patches):
+    for name, (declared, _) in BAD_DECLARATIONS.items():
+        cli.plugin(name, declared=declared)
+    cli.plugin("good", in_fit="model.parameters = np.int64(7)")
+    cli(
+        f"run --method {','.join(BAD_DECLARATIONS)},good --dataset {patches} --budget smoke", code=1
+    )
+    rows = cli.rows()
+    assert all(cause in rows[name]["error"] for name, (_, cause) in BAD_DECLARATIONS.items())
+    assert rows["good"]["parameters"] == 7
+
+
+def test_a_papers_steps_that_cannot_split_cost_only_their_own_row(cli, patches):
+    cli.plugin("good", declared=", paper=PaperProtocol()")
+    cli.plugin("listed", declared=", paper=PaperProtocol(official_test=True)")
+    cli.plugin("empty", declared=", paper=PaperProtocol(repeats=(Repeat((1, 0, 0)),))")
+    outcome = harness.run("listed,empty,good", patches, budget="smoke", protocol="paper")
+    assert {row["method"]: "error" in row for row in outcome.rows} == {
+        "listed": True,
+        "empty": True,
+        "good": False,
+    }
+
+
 def test_damaged_cache_files_never_give_a_wrong_number(cli, patches, monkeypatch):
     monkeypatch.setenv("HARNESS_CACHE", str(cli.folder / "cache"))
     cli.plugin("mine")

@@ -1,7 +1,6 @@
-"""The wheel, used from outside the checkout, and the files that earlier releases stored."""
+"""The wheel, used from outside the checkout."""
 
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,12 +8,7 @@ import zipfile
 import pytest
 
 import harness
-from harness.experiment.saved_model import MODEL_FORMAT
-from harness.results import store
-from harness.results.records import FORMAT
-from tests.helpers import ROOT, read_csv
-
-SAMPLES = ROOT / "tests" / "formats"
+from tests.helpers import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -73,29 +67,3 @@ def test_published_scores_are_ranked_with_ours_on_the_same_data_split_and_budget
     assert "fusion (shipped)" in table
     assert table.count("majority") == 1
     assert cli.rows()["majority"]["rank"] == published["rank"] > 1
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_result_of_each_format_opens_whole(cli, version):
-    shutil.copytree(SAMPLES / f"results-{version}", "results")
-    (row,) = harness.leaderboard()
-    lines = read_csv((cli.folder / row["predictions"]).read_text())
-    assert row["accuracy"] == sum(line["label"] == line["predicted"] for line in lines) / len(lines)
-    assert row["external"]
-    assert len(harness.trials("thumbnail")[0][0].trials) == 4
-    assert not harness.verify().problems
-
-
-@pytest.mark.parametrize("version", range(1, MODEL_FORMAT + 1))
-@pytest.mark.parametrize("method", ["thumbnail", "sqnet", "bayesian-cnn"])
-def test_a_stored_model_of_each_format_gives_its_stored_probabilities(version, method):
-    folder = SAMPLES / f"models-{version}"
-    (expected,) = read_csv((folder / f"{method}.csv").read_text())
-    (row,) = harness.predict(folder / method, [folder / "phantom.png"])
-    assert row["p_normal"] == pytest.approx(float(expected["p_normal"]), rel=1e-3)
-
-
-def test_a_later_format_is_refused_with_the_remedy(tmp_path):
-    (tmp_path / "new.json").write_text(f'{{"format": {FORMAT + 1}}}')
-    with pytest.raises(store.DamagedError, match="upgrade cxr-harness"):
-        store.load(tmp_path / "new.json")

@@ -7,6 +7,7 @@ import pytest
 import harness
 from tests.helpers import ALL, Cli, read_csv, write_classes
 
+DATASET = "=<b>a$x^$|"
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1 | $x_^{ 50% & *y*"]
 
 
@@ -81,7 +82,7 @@ def odd_names(tmp_path_factory):
     cli = Cli(tmp_path_factory.mktemp("names"))
     harness.run(
         "thumbnail",
-        write_classes(cli.folder / "=<b>set|", 15, NAMES),
+        write_classes(cli.folder / DATASET, 15, NAMES),
         budget="smoke",
         out=cli.folder,
     )
@@ -90,8 +91,17 @@ def odd_names(tmp_path_factory):
 
 def test_users_names_stay_text_in_the_page(browser, odd_names):
     page, events = opened(browser, harness.report(odd_names.folder))
-    assert all(name in page.inner_text("body") for name in [*NAMES, "=<b>set|"])
+    assert all(name in page.inner_text("body") for name in [*NAMES, DATASET])
     assert (events, page.locator("b").count()) == ([], 0)
+
+
+def test_users_names_stay_text_in_plots(odd_names):
+    for line in ("leaderboard --plot plot.svg", "trials thumbnail", "explain thumbnail --images 2"):
+        odd_names(line)
+    assert (
+        DATASET.replace("<", "&lt;").replace(">", "&gt;")
+        in (odd_names.folder / "plot.svg").read_text()
+    )
 
 
 def test_users_names_stay_text_in_markdown_latex_and_csv(odd_names):
@@ -105,4 +115,4 @@ def test_users_names_stay_text_in_markdown_latex_and_csv(odd_names):
         in odd_names("leaderboard --format latex").stdout
     )
     (row,) = read_csv(odd_names("leaderboard --format csv").stdout)
-    assert (row["dataset"], float(row["accuracy"])) == ("'=<b>set|", 1)
+    assert (row["dataset"], float(row["accuracy"])) == (f"'{DATASET}", 1)

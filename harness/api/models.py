@@ -48,7 +48,7 @@ def predict(
     """
     kept_in: Row | Path = Path(model)
     if (Path(model) / INDEX).is_file():
-        saved = _read_folder(Path(model))
+        saved = read_saved_model(Path(model))
     else:
         kept_in, table = look_up(str(model), which, out)
         saved = cached_model(kept_in)
@@ -132,7 +132,7 @@ def _image_files(path: Path) -> list[Path]:
     return [path / name for name in walk(path) if is_image(path / name)]
 
 
-def _read_folder(folder: Path) -> SavedModel:
+def read_saved_model(folder: Path) -> SavedModel:
     try:
         fields = msgspec.json.decode((folder / INDEX).read_bytes(), type=dict)
         if (version := fields.get("format")) not in range(1, MODEL_FORMAT + 1):

@@ -22,6 +22,7 @@ class ClassCount(msgspec.Struct, frozen=True):
     images: int
     patients: int
     groups: int
+    masks: int
 
 
 class Shortcut(msgspec.Struct, frozen=True):
@@ -43,6 +44,8 @@ class DataReport(msgspec.Struct, frozen=True):
     name: str
     fingerprint: str
     classes: dict[str, ClassCount]
+    attributes: dict[str, int]
+    """How many images have each."""
     largest_group: int
     duplicate_pairs: int
     conflicts: list[tuple[str, str]]
@@ -66,9 +69,11 @@ def check_dataset(data: LabelledDataset) -> DataReport:
                 len(rows),
                 len({samples[row].patient.casefold() for row in rows} - {""}),
                 len({data.groups[row] for row in rows}),
+                sum(bool(samples[row].mask) for row in rows),
             )
             for name, rows in members.items()
         },
+        attributes=dict(Counter(name for row in data.rows for name in samples[row].attributes)),
         largest_group=max(Counter(data.groups).values()),
         duplicate_pairs=len(data.duplicates),
         conflicts=[(samples[pair.a].path, samples[pair.b].path) for pair in data.conflicts()],

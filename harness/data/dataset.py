@@ -84,11 +84,7 @@ def load_dataset(location: Location, skip_unreadable: bool = False) -> Dataset:
         )
 
     files = scanned.files
-    samples = [
-        sample if sample.patient else replace(sample, patient=files[sample.path].patient)
-        for sample in listing.samples
-        if sample.path in files
-    ]
+    samples = [_with_tags(each, files[each.path]) for each in listing.samples if each.path in files]
     if not samples:
         raise InputError(
             f"No labelled images in {location.root}. Expected a folder for each class, "
@@ -107,6 +103,12 @@ def load_dataset(location: Location, skip_unreadable: bool = False) -> Dataset:
     return Dataset(
         location, samples, ordered_files, notes, skipped, _fresh_thumbnails=scanned.thumbnails
     )
+
+
+def _with_tags(sample: Sample, file: ImageFile) -> Sample:
+    """What a DICOM file says fills in what the table does not."""
+    attributes = file.attributes | sample.attributes
+    return replace(sample, patient=sample.patient or file.patient, attributes=attributes)
 
 
 def steps_to_obtain(location: Location) -> str:

@@ -3,13 +3,15 @@
 import io
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
+
+from harness.data.attributes import from_dicom
 
 if TYPE_CHECKING:
     import pydicom
@@ -37,6 +39,7 @@ class Decoded:
     height: int
     format: str
     patient: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
 
 
 def is_image(path: Path) -> bool:
@@ -99,9 +102,8 @@ def _decode_dicom(content: bytes, size: int) -> Decoded:
     if dicom.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels
     patient = str(dicom.get("PatientID") or "").strip()
-    return Decoded(
-        _shrink(Image.fromarray(pixels), size), dicom.Columns, dicom.Rows, "DICOM", patient
-    )
+    pixels = _shrink(Image.fromarray(pixels), size)
+    return Decoded(pixels, dicom.Columns, dicom.Rows, "DICOM", patient, from_dicom(dicom))
 
 
 def _as_displayed(dicom: "pydicom.Dataset") -> Pixels:

@@ -13,6 +13,7 @@ from harness.data.layouts.folders import read_folders
 from harness.data.layouts.labelling import Labeller
 from harness.data.layouts.lists import read_lists
 from harness.data.layouts.table import parse_table, read_table_layout
+from harness.data.masks import add_masks
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, stem, walk
 from harness.storage.digests import digest
@@ -33,6 +34,7 @@ def list_samples(root: Path, card: Card) -> Listing:
         listing.notes.append(f"The class folders are read so: {mapping}.")
     samples = [_read_name(sample, card) for sample in samples]
     listing.samples = _add_patients(root, samples, card.patients)
+    add_masks(root, listing)
     return listing
 
 
@@ -121,6 +123,8 @@ def _mix(root: Path, layout: Mixture) -> Listing:
                     label,
                     sample.patient and f"{part.card}/{sample.patient}",
                     source=part.card,
+                    attributes=sample.attributes,
+                    mask=sample.mask and f"{part.card}/{sample.mask}",
                 )
                 for sample in chosen
             ]

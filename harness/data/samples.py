@@ -27,6 +27,10 @@ class Sample(msgspec.Struct, frozen=True):
     split: str = ""
     """The part that the data set itself puts it in, if any."""
     source: str = ""
+    attributes: dict[str, str] = {}
+    """Its `age`, `sex` and `view`, and any other column of its table, as written."""
+    mask: str = ""
+    """The file of its lung mask, as a path like its own, if the data has one."""
 
 
 @dataclass

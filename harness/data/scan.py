@@ -12,7 +12,7 @@ from harness.storage.digests import bytes_digest, digest
 from harness.storage.files import write_atomically
 from harness.storage.folders import cache_dir
 from harness.storage.opened_files import stamp
-from harness.storage.versions import TRAINERS, versions
+from harness.storage.versions import TRAINERS, source_digest, versions
 
 THUMBNAIL = 56
 
@@ -23,6 +23,7 @@ class ImageFile(msgspec.Struct, frozen=True, array_like=True):
     height: int
     format: str
     patient: str
+    attributes: dict[str, str]
     stamp: tuple[int, int, int] | None
     """The file is read again when this changes."""
 
@@ -40,7 +41,8 @@ def decoder_version() -> str:
 
 
 def scan(root: Path, paths: Sequence[str]) -> Scan:
-    index = cache_dir() / "files" / digest(str(root), decoder_version())
+    code = source_digest("data/scan.py", "data/images.py", "data/attributes.py")
+    index = cache_dir() / "files" / digest(str(root), decoder_version(), code)
     known, result = _read_index(index), Scan()
     for path in paths:
         if path in known and known[path].stamp == stamp(f"{root}/{path}"):
@@ -67,7 +69,7 @@ def _inspect(path: Path) -> tuple[ImageFile, Pixels] | str:
         image = decode(content, THUMBNAIL)
     except UnreadableError as reason:
         return str(reason)
-    facts = (image.width, image.height, image.format, image.patient)
+    facts = (image.width, image.height, image.format, image.patient, image.attributes)
     return ImageFile(bytes_digest(content), *facts, before), image.pixels
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-from harness.plugin.loader import carried
+from harness.plugin.loader import called_by_plugin, carried
 from harness.storage.cache import KINDS
 from harness.storage.code import is_installed
 from harness.storage.folders import cache_dir
@@ -26,6 +26,7 @@ NATIVE_READERS = {
 }
 """By module: functions that open a file outside Python, where no audit event tells of it."""
 _READING_EVENTS = {"open", "os.listdir", "os.scandir", "sqlite3.connect"}
+_FINDING_MODULES = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "pkgutil")
 _WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 
 
@@ -83,7 +84,7 @@ class FileWatcher(MetaPathFinder):
         @wraps(reader, updated=())
         def read(*arguments: Any, **keywords: Any) -> Any:
             for each in (*arguments, *keywords.values()):
-                if isinstance(each, str | os.PathLike) and Path(each).is_file():
+                if isinstance(each, str | os.PathLike) and _is_file(each):
                     self._on_event("open", (each, "r", os.O_RDONLY))
             return reader(*arguments, **keywords)
 
@@ -98,9 +99,12 @@ class FileWatcher(MetaPathFinder):
         if event == "open" and arguments[2] & _WRITING_FLAGS:
             if self._stamps.get(path, ()) is None:  # The plugin makes what it found missing.
                 del self._stamps[path]
-        elif event == "open" and arguments[1] is None and not Path(path).is_file():
-            return  # A bare descriptor of a folder, or of a name within one.
-        elif not _is_a_library_starting(sys._getframe(1)):
+            return
+        if is_installed(path) or _is_library_housekeeping(caller := sys._getframe(1)):
+            return
+        # Libraries also list folders and look for files that are absent, for reasons of their own.
+        is_bare_descriptor = event == "open" and arguments[1] is None
+        if _is_file(path) or (not is_bare_descriptor and called_by_plugin(caller)):
             self._note(path)
 
     def _note(self, path: str) -> None:
@@ -116,17 +120,21 @@ class FileWatcher(MetaPathFinder):
             self._stamps[path] = now  # Anything newer than the task is the plugin's own scratch.
 
 
+def _is_file(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 - Path raises on overlong names
+
+
 def _can_be_read_twice(path: str) -> bool:
-    return Path(path).is_file() or Path(path).is_dir()
+    return _is_file(path) or Path(path).is_dir()
 
 
-def _is_a_library_starting(frame: FrameType | None) -> bool:
-    """Whether Python is finding a module, or a library is reading its own settings on import."""
+def _is_library_housekeeping(frame: FrameType | None) -> bool:
+    """Whether Python is finding modules, or a library is reading its own settings on import."""
     while frame:
-        file = frame.f_code.co_filename
-        if file.startswith("<frozen importlib"):
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(_FINDING_MODULES):
             return True
-        if frame.f_code.co_name == "<module>" and not is_installed(file):
-            return False
+        if frame.f_code.co_name == "<module>":
+            return module not in (*carried, "__main__") and is_installed(frame.f_code.co_filename)
         frame = frame.f_back
     return False

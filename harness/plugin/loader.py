@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module, util
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from harness.common.allocator import importing
 from harness.plugin.discovery import Plugin
 from harness.plugin.imports import Module
 from harness.plugin.method import Method
+from harness.storage.code import is_installed
 
 carried: dict[str, Module] = {}
 """The modules of the plugins that this process has loaded, by name."""
@@ -41,6 +42,34 @@ class _CarriedModules(MetaPathFinder, Loader):
         exec(compile(code, file, "exec"), vars(module))
 
 
+class _NearbyModules(MetaPathFinder):
+    """The last resort, for a helper whose name is known only when the plugin runs."""
+
+    folders: Sequence[str] = ()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if path is not None or not called_by_plugin(sys._getframe(1)):
+            return None  # A library's optional import must not find a folder of that name.
+        return PathFinder.find_spec(name, self.folders)
+
+
+_NEARBY = _NearbyModules()
+
+
+def called_by_plugin(frame: FrameType | None) -> bool:
+    """Whether a plugin's code led to this frame, other than by importing a library."""
+    while frame:
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__")
+        if module in carried or not (file.startswith("<") or is_installed(file)):
+            return True
+        if frame.f_code.co_name == "<module>":
+            return False
+        frame = frame.f_back
+    return False
+
+
 @cache
 def load_method(plugin: Plugin) -> Method:
     with importing():
@@ -51,8 +80,8 @@ def load_method(plugin: Plugin) -> Method:
 def load_module(plugin: Plugin) -> ModuleType:
     if not carried:
         sys.meta_path.insert(0, _CarriedModules())
+        sys.meta_path.append(_NEARBY)
     carried.update({module.name: module for module in (plugin.own_module, *plugin.helpers)})
-    if not plugin.module:  # For a helper whose name is known only when the plugin runs.
-        folders = (str(plugin.path.parent), str(Path.cwd()))
-        sys.path += [folder for folder in folders if folder not in sys.path]
+    if not plugin.module:
+        _NEARBY.folders = [str(plugin.path.parent), str(Path.cwd())]
     return import_module(plugin.own_module.name)

@@ -110,10 +110,11 @@ def find_pair(results: Results, methods: tuple[str, str], which: Which) -> tuple
     has_it = [bool(rows_of(results, method, which)) for method in methods]
     plain = replace(which, published=False, settings=counts) if any(has_it) else which
     (one, other), (for_one, for_other) = methods, (which if has else plain for has in has_it)
-    if not (others := rows_of(results, other, for_other)):
-        raise _none_found(results, other, for_other)
+    others = rows_of(results, other, for_other)
     their_tables = {results.table_of(row) for row in others}
     first = find_row(results, one, for_one, lambda row: results.table_of(row) in their_tables)
+    if not others:
+        raise _none_found(results, other, for_other)
 
     def is_alike(row: Row) -> bool:
         ours, theirs = first.result, row.result
@@ -136,14 +137,13 @@ def require_one_data_set(rows: Sequence[Row], method: str) -> None:
             distinct.append(row)
     if len(distinct) > 1:
         names, choices = [row.result.data.name for row in distinct], []
-        for row, name in sorted(zip(distinct, names, strict=True), key=lambda pair: pair[1]):
+        for row, name in zip(distinct, names, strict=True):
             origin = row.result.origins[0]
             is_enough = names.count(name) == 1 and (origin.card or name not in card_names())
             picks = name if is_enough else as_typed(origin.resolved(row.stored.out))
             choices.append(f"--dataset {shlex.quote(picks)}  ({row.result.data.images:,} images)")
-        raise InputError(
-            f"'{method}' has results on several data sets. Choose one:{bullet_list(choices)}"
-        )
+        listed = bullet_list(sorted(choices))
+        raise InputError(f"'{method}' has results on several data sets. Choose one:{listed}")
 
 
 def _distance(row: Row, method: str, which: Which) -> tuple[int, ...]:

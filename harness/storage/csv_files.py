@@ -29,6 +29,8 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r](?![\d.]*$)")
 class CsvRecord:
     line: int
     cells: dict[str, str]
+    others: dict[str, str]
+    """The filled cells of all other columns, by their headings as written."""
 
 
 def read_text(path: Path) -> str:
@@ -48,8 +50,8 @@ def read_table(
     """The rows below the first line that names all `required` columns.
 
     `headings` maps a column's name to a regular expression for its other spellings, which are
-    compared in lower case without spaces or punctuation. Other columns are left out, unless their
-    heading matches `also`.
+    compared in lower case without spaces or punctuation. Other columns are in `others`, unless
+    their heading matches `also`.
     """
     text = read_text(path)
     for separator in SEPARATORS:
@@ -111,6 +113,16 @@ def _candidates(
     return candidates
 
 
+def _other_places(header: list[str], candidates: dict[str, list[int]]) -> dict[str, int]:
+    """A column with no heading, or with another's, is named by its number."""
+    places: dict[str, int] = {}
+    for place, heading in enumerate(header):
+        if [place] not in candidates.values():
+            is_free = heading and heading not in places
+            places[heading if is_free else f"{heading} (column {place + 1})".strip()] = place
+    return places
+
+
 def _named_records(
     path: Path,
     header: list[str],
@@ -121,6 +133,7 @@ def _named_records(
         if len(places) > 1:
             rivals = " and ".join(repr(header[place]) for place in places)
             raise InputError(f"{path}: {rivals} could each be the column '{name}'. Rename one.")
+    other_places = _other_places(header, candidates)
     for line, cells in records:
         if cells == header:
             continue
@@ -130,7 +143,8 @@ def _named_records(
                 "Put quotes around a value that holds the separator."
             )
         cells += [""] * (len(header) - len(cells))
-        row = CsvRecord(line, {name: cells[place] for name, (place,) in candidates.items()})
+        others = {heading: cells[place] for heading, place in other_places.items() if cells[place]}
+        row = CsvRecord(line, {name: cells[place] for name, (place,) in candidates.items()}, others)
         if any("\n" in cell for cell in row.cells.values()):
             raise InputError(f"{path}, line {line}: a cell spans lines. Is a quote left open?")
         for name in row.cells.keys() - {"path"}:  # Pasted text brings other kinds of space.

@@ -14,6 +14,7 @@ def describe_report(report: DataReport) -> Iterator[str]:
             f"{count.images:,}",
             f"{count.patients:,}" if count.patients else NONE,
             f"{count.groups:,}",
+            f"{count.masks:,}" if count.masks else NONE,
         ]
         for name, count in report.classes.items()
     ]
@@ -22,8 +23,12 @@ def describe_report(report: DataReport) -> Iterator[str]:
         f"Fingerprint {report.fingerprint[:12]}. The largest group has "
         f"{counted(report.largest_group, 'image')}."
     )
-    headers = ["Class", "Images", "Patients", "Groups"]
+    headers = ["Class", "Images", "Patients", "Groups", "Lung masks"]
     yield Grid(f"{report.name}: {images}", headers, rows, intro, report.notes).as_text()
+
+    if report.attributes:
+        each = (f"{plain(name)} ({count:,})" for name, count in report.attributes.items())
+        yield f"Attributes, and how many images have each: {', '.join(each)}."
 
     duplicates = f"Duplicates: {counted(report.duplicate_pairs, 'pair')}."
     if report.conflicts:

@@ -1,0 +1,68 @@
+"""Finding each image's lung mask, in a folder of masks beside it or above it."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from harness.common.errors import counted
+from harness.data.images import SUFFIXES
+from harness.data.samples import Listing
+from harness.data.tree import stem, walk
+
+_LUNG_MASKS = re.compile(r"(lungs?[ _-]?)?masks?", re.IGNORECASE)
+_ENDING = re.compile(r"[ _-](lungs?[ _-]?)?mask$")
+
+
+def add_masks(root: Path, listing: Listing) -> None:
+    """A mask has its image's name, with any suffix and perhaps `_mask`. The nearest one wins."""
+
+    @cache
+    def masks_in(folder: str) -> dict[str, list[str]]:
+        """The masks in this folder's own folders of masks, by the name of their image."""
+        found = defaultdict(list)
+        for name in filter(_LUNG_MASKS.fullmatch, _subfolders(root / folder)):
+            for path in map(PurePosixPath, walk(root / folder / name)):
+                if path.suffix.lower() in SUFFIXES:
+                    found[_ENDING.sub("", path.stem.casefold())].append(str(folder / (name / path)))
+        return found
+
+    @cache
+    def masks_near(folder: str) -> list[dict[str, list[str]]]:
+        path = PurePosixPath(folder)
+        return [found for each in (path, *path.parents) if (found := masks_in(str(each)))]
+
+    claims, unclear = defaultdict(list), 0
+    for row, sample in enumerate(listing.samples):
+        folder, _, name = sample.path.rpartition("/")
+        name = stem(name).casefold()
+        near = [] if sample.mask else next((m[name] for m in masks_near(folder) if name in m), [])
+        # A folder of masks may repeat the folders of the images.
+        fitting = [mask for mask in near if _lies_like(mask, folder)]
+        if len(fitting) == 1:
+            claims[fitting[0]].append(row)
+        elif fitting:
+            unclear += 1
+    for mask, rows in claims.items():
+        if len(rows) == 1:
+            listing.samples[rows[0]] = replace(listing.samples[rows[0]], mask=mask)
+        else:
+            unclear += len(rows)
+    if unclear:
+        listing.notes.append(f"No lung mask for {counted(unclear, 'image')}: several names match.")
+
+
+def _lies_like(mask: str, image_folder: str) -> bool:
+    folders = mask.split("/")[:-1]
+    return {f for f in folders if not _LUNG_MASKS.fullmatch(f)} <= set(image_folder.split("/"))
+
+
+def _subfolders(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entry.name for entry in entries if entry.is_dir())
+    except OSError:  # A folder above the images need not be readable.
+        return []
