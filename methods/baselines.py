@@ -21,7 +21,7 @@ class Majority(Estimator):
     def fit(self, job: Job) -> FittedEstimator:
         """Unweighted: balanced classes have no majority."""
         priors = self.build(job).fit(job.train.inputs, job.train.labels)
-        return FittedEstimator(priors, job.classes, pairwise=False, inverse_temperature=None)
+        return FittedEstimator(priors, job.classes, "probabilities", inverse_temperature=None)
 
 
 def thumbnail_cells(pixels: Array) -> Array:

@@ -23,6 +23,7 @@ BLOCKS = 5
 class BayesianCNN(KerasNetwork):
     batch_size = 64
     patience = 5
+    refresh_batch_norm = True
     paper = Schedule(trials=30, epochs=60)
     space = {
         "depth": Integer(1, 3, default=1),

@@ -53,6 +53,7 @@ class FromTorchvision(FrozenNetwork):
 
 class FineTuned(TorchNetwork):
     optimizer = staticmethod(adam)
+    refresh_batch_norm = True
     space = {
         "learning_rate": LogUniform(1e-5, 3e-3, default=3e-4),
         "l2": LogUniform(1e-6, 1e-2, default=1e-4),

@@ -14,6 +14,7 @@ FILTERS = (8, 16, 32, 64, 128, 256, 512, 1024)
 
 class CovidNet(TorchNetwork):
     batch_size = 128
+    refresh_batch_norm = True
     optimizer = staticmethod(adam)
     feature_layer = "dense"
     paper = Schedule(trials=1, epochs=5)

@@ -54,6 +54,7 @@ def enhance(image: Array) -> Array:
 
 class Backbone(TorchNetwork):
     batch_size = 16
+    refresh_batch_norm = True
     optimizer = staticmethod(sgd)
     feature_layer = "global_pool"
     paper = Schedule(trials=30, epochs=200)

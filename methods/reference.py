@@ -16,6 +16,7 @@ WARM_UP = 0.1
 class Reference(TorchNetwork):
     weights = Weights.timm(BACKBONE)
     batch_size = 32
+    refresh_batch_norm = True
     space = {
         "learning_rate": LogUniform(2e-4, 5e-3, default=1e-3),
         "weight_decay": LogUniform(1e-3, 0.3, default=0.05),

@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness.plugin.discovery import live_plugins
 from tests.helpers import Cli, write_classes, write_textures
 
+pytest.register_assert_rewrite("tests.networks")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ["KERAS_BACKEND"] = "torch"
@@ -59,7 +61,8 @@ def real_weights():
 def cli(tmp_path, monkeypatch):
     """The command, in an empty folder that is also this process's own."""
     monkeypatch.chdir(tmp_path)
-    return Cli(tmp_path)
+    yield Cli(tmp_path)
+    live_plugins.clear()
 
 
 @pytest.fixture(scope="session")

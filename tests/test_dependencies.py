@@ -140,7 +140,7 @@ def test_a_file_that_the_plugin_opens_retrains_it_when_changed(cli, trains, read
 def test_projects_that_share_a_cache_each_get_the_model_of_their_own_file(
     cli, patches, monkeypatch
 ):
-    line = "model.weights[:, int(open('start').read())] += 9; return model"
+    line = "model.weights[:, int(open('start').read())] += 9 + job.settings['rate']; return model"
     source, image = (
         cli.plugin("mine", in_fit=line).read_text(),
         write_image(cli.folder / "white.png", noise(0) + 105),
@@ -233,12 +233,12 @@ def test_a_built_in_plugin_that_was_edited_in_a_checkout_refuses_its_models(cli)
 
 
 def test_a_torch_model_keeps_the_normalisation_that_it_was_fitted_with(tmp_path, monkeypatch):
-    from tests.test_networks import stage_and_job
+    from tests.networks import stage_and_job
 
     stage, job = stage_and_job("sqnet", size=64, images=3)
     model = stage.fit(job)
     model.save(tmp_path)
-    monkeypatch.setattr(stage, "mean", (0, 0, 0))
+    monkeypatch.setattr(stage, "mean", (0.1, 0.1, 0.1))
     np.testing.assert_array_equal(
         stage.load(tmp_path, job).features(job.val.inputs), model.features(job.val.inputs)
     )

@@ -141,7 +141,10 @@ def test_a_failed_trial_costs_only_that_trial(cli, patches, fault):
 
 
 BAD_DECLARATIONS = {
-    "composed": (", augmentation=__import__('argparse').Namespace()", "must be an Augmentation"),
+    "composed": (
+        ", augmentation=__import__('argparse').Namespace()",
+        "must be an Augmentation or a transform",
+    ),
     "papered": (", paper={'repeats': 5}", "must be a PaperProtocol"),
     "levelless": (", augmentation=Augmentation(zoom=())", "at least one level"),
     "wordy": (", augmentation=Augmentation(zoom=('big',))", "Expected `float`"),

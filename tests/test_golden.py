@@ -52,7 +52,7 @@ from harness.kerasnet import KerasNetwork
 from harness.plugin import *
 
 class Network(KerasNetwork):
-    batch_size = 8
+    batch_size, refresh_batch_norm = 8, True
     def build(self, setup):
         return keras.Sequential([
             keras.Input((32, 32, 1)), layers.Conv2D(4, 3, padding="same"),

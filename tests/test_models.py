@@ -11,7 +11,7 @@ import harness
 from harness.api.explanations import border_share
 from harness.torchnet import explain
 from tests.helpers import PATCH_SIDE, PATCHES, Cli, noise, read_csv, write_image
-from tests.test_networks import stage_and_job
+from tests.networks import stage_and_job
 
 
 @pytest.mark.parametrize(

@@ -107,12 +107,13 @@ def test_comparison_networks_run_by_name_with_their_weights(real_weights, textur
 
 @pytest.mark.parametrize("name", ["resnet50", "inception_v3", "densenet121", "inception_resnet_v2"])
 def test_the_papers_comparison_networks_load_their_weights(real_weights, name):
-    from tests.test_networks import stage_and_job
+    from harness.torchnet import FrozenNetwork
+    from tests.networks import stage_and_job
 
     for family, width in (("timm", 3), ("features", 1024)):
         stage, job = stage_and_job(f"{family}:{name}", images=2, size=96)
         job.weights = stage.weights.locate()
-        outputs = stage._untrained(job).features(job.val.inputs)
+        outputs = FrozenNetwork.fit(stage, job).features(job.val.inputs)
         assert outputs.shape[1] == width if family == "timm" else outputs.shape[1] >= width
         assert abs(outputs).max() < 1e4
 

@@ -61,7 +61,10 @@ def plugin_of(saved: SavedModel, kept_in: Row | Path) -> Plugin:
     try:
         (plugin,) = select([saved.method])
     except InputError as error:
-        raise InputError(f"This model needs its plugin. {error} {remedy}") from None
+        raise InputError(
+            f"This model needs its plugin. {error} {remedy} If it was a Method object, pass that "
+            "to `harness.run` or `harness.check_method` first."
+        ) from None
     if saved.plugin.matches(plugin) is False:
         raise InputError(
             f"The code of '{saved.method}' ({plugin.path.name}, or a module that it imports) has "
@@ -81,7 +84,8 @@ def cached_model(row: Row) -> SavedModel:
             )
         stages[stage.name] = SavedStage(str(entry.folder / MODEL), stage.settings)
     classes, size = result.data.classes, result.resolution
-    return SavedModel(experiment.method, classes, size, experiment.seed, stages, result.plugin)
+    fitted_by = (result.plugin, experiment.plain)
+    return SavedModel(experiment.method, classes, size, experiment.seed, stages, *fitted_by)
 
 
 def _rerun(row: Row) -> str:

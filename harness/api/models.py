@@ -95,7 +95,7 @@ def save_model(
         for name, stage in stages.items():
             shutil.copytree(saved.stages[name].folder, draft / stage.folder)
         index = msgspec.json.encode(replace(saved, stages=stages, files=_digests(draft)))
-        if not saved.plugin.is_released:
+        if not (saved.plugin.is_released or plugin.pickled):
             _copy_code(plugin, draft / PLUGIN_COPY)
         (draft / INDEX).write_bytes(msgspec.json.format(index))
         draft.replace(folder)

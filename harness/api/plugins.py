@@ -1,6 +1,5 @@
 """Starting a plugin, and testing it against the contract."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from harness.execution.pool import LocalPool
 from harness.execution.process import keras_backend
 from harness.execution.task_runner import TaskRunner
 from harness.experiment.conformance import ConformanceCheck
-from harness.plugin.discovery import NAME, find_plugins, select
+from harness.plugin.discovery import NAME, Methods, find_plugins, select
 from harness.storage.cache import in_use, scratch_cache
 from harness.storage.folders import PACKAGE
 
@@ -41,7 +40,7 @@ def new_method(name: str, template: str = "torch") -> Path:
     return path
 
 
-def check_method(method: str | Sequence[str]) -> list[Finding]:
+def check_method(method: Methods) -> list[Finding]:
     """Fit each method on a few generated images, on the CPU and without pretrained weights."""
     findings, plugins = [], select(method)
     with in_use(), closing(LocalPool(["cpu"])) as pool:

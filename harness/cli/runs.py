@@ -35,6 +35,7 @@ def run(
     external: Annotated[str | None, Option(help="Also score on these data sets: A,B.")] = None,
     device: shared.Device = "auto",
     precision: Annotated[str, Option(help="Of training: auto, float32 or bfloat16.")] = "auto",
+    plain: Annotated[bool, Option("--plain", help="Turn off every speed-up.")] = False,
     timeout: Annotated[float | None, Option(help="The most seconds for each method.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     trial_batch: Annotated[int, Option(help="Trials that a search proposes at once.")] = 1,

@@ -14,6 +14,7 @@ from harness.data.cards import (
     card_names,
     load_card,
 )
+from harness.data.frames import frame_root, is_frame, manifest_of
 from harness.data.layouts.labelling import Labeller
 from harness.data.tree import shallowest, walk
 from harness.storage import folders
@@ -44,6 +45,8 @@ class Location:
 
 def locate(name: str | Path, data_dir: str | Path | None = None) -> Location:
     """A card's name wins over a folder of that name, which can be written as ./NAME."""
+    if is_frame(name):
+        name = manifest_of(name)
     if isinstance(name, str) and name in card_names():
         given = Path(data_dir or folders.data_dir()).expanduser()
         found = _card_location(name, given.resolve())
@@ -52,6 +55,10 @@ def locate(name: str | Path, data_dir: str | Path | None = None) -> Location:
     path = Path(name).expanduser()
     if str(name) and path.is_dir():
         return replace(_folder_location(path.resolve()), given_path=path)
+    if path.is_file() and (root := frame_root(path)):
+        layout = ImageTable(file=str(path.absolute()), folder=str(root))
+        card = Card(title="Images in a DataFrame", layout=layout)
+        return Location(path.stem, root, card, given_path=path)
     if path.is_file():
         root = path.parent.resolve()
         card = Card(title="Images in a manifest", layout=ImageTable(file=path.name))

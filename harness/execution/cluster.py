@@ -101,7 +101,9 @@ class ClusterPool:
                 )
         found = [hardware for hardware, _, _ in reports.values()]
         return Hardware(
-            sum((each.names for each in found), ()), all(each.bfloat16 for each in found)
+            sum((each.names for each in found), ()),
+            all(each.bfloat16 for each in found),
+            all(each.cpu_bfloat16 for each in found),
         )
 
 

@@ -1,15 +1,27 @@
-"""The hardware at hand, found without importing torch where that is possible."""
+"""The hardware at hand, found without importing torch."""
 
 import os
 import platform
 import re
 import shutil
+import subprocess
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from harness.common.errors import InputError
 from harness.common.threads import cpu_count
+
+_PROBE_SECONDS = 300
+
+
+class Gpu(msgspec.Struct, frozen=True):
+    name: str = ""
+    bfloat16: bool = False
+    problem: str = ""
 
 
 @cache
@@ -24,42 +36,64 @@ def cpu_name() -> str:
     return _cpu_info().get("model name") or platform.machine()
 
 
-def find_devices(requested: str) -> list[str]:
-    """The devices to use, each `cpu`, `mps` or `cuda:N`. `auto` and `cuda` take every GPU."""
+def cpu_description() -> str:
+    threads = os.environ.get("OMP_NUM_THREADS") or cpu_count()
+    return f"{cpu_name()}, {threads} {'thread' if str(threads) == '1' else 'threads'}"
+
+
+def cpu_has_bfloat16() -> bool:
+    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info().get("flags", "").split())
+
+
+def find_devices(requested: str, say: Callable[[str], None] = lambda message: None) -> list[str]:
+    """The devices to use, each `cpu`, `mps` or `cuda:N`. `auto` and `cuda` take all that work."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", requested):
         raise InputError(f"--device takes auto, cpu, cuda, cuda:N or mps, not '{requested}'.")
     may_have_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi")
     if requested == "cpu" or (requested == "auto" and not may_have_gpu):
         return ["cpu"]
-    import torch
-
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = [*gpus, "mps", "cpu"] if torch.backends.mps.is_available() else [*gpus, "cpu"]
-    if requested == "auto" or (requested == "cuda" and gpus):
-        return gpus or present[:1]
-    if requested not in present:
-        raise InputError(f"There is no device '{requested}' here. Present: {', '.join(present)}.")
-    return [requested]
+    found = _gpus()
+    wanted = {n: gpu for n, gpu in found.items() if requested in ("auto", n, n.partition(":")[0])}
+    working = [name for name, gpu in wanted.items() if not gpu.problem]
+    problems = [
+        f"{name} cannot compute: {gpu.problem}" for name, gpu in wanted.items() if gpu.problem
+    ]
+    if not working and requested != "auto":
+        present = ", ".join([*(name for name, gpu in found.items() if not gpu.problem), "cpu"])
+        raise InputError(
+            " ".join(
+                [f"There is no working device '{requested}' here. Present: {present}.", *problems]
+            )
+        )
+    for problem in problems:
+        say(f"{problem} It is not used.")
+    return working or ["cpu"]
 
 
 def describe_device(device: str) -> str:
-    if device.startswith("cuda"):
-        import torch
-
-        return torch.cuda.get_device_name(device)
-    if device == "mps":
-        return f"Apple MPS ({cpu_name()})"
-    threads = os.environ.get("OMP_NUM_THREADS") or cpu_count()
-    return f"{cpu_name()}, {threads} {'thread' if str(threads) == '1' else 'threads'}"
+    return cpu_description() if device == "cpu" else _gpus()[device].name
 
 
 def has_bfloat16(device: str) -> bool:
-    if device.startswith("cuda"):
-        import torch
+    return cpu_has_bfloat16() if device == "cpu" else _gpus()[device].bfloat16
 
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    flags = _cpu_info().get("flags", "").split()
-    return device == "cpu" and ("avx512_bf16" in flags or "amx_bf16" in flags)
+
+def _gpus() -> dict[str, Gpu]:
+    return _probe(os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("PYTHONPATH"))
+
+
+@cache
+def _probe(*environment: str | None) -> dict[str, Gpu]:
+    """In a process of its own: a bad driver can crash it, and it leaves no memory on a GPU."""
+    script = Path(__file__).with_name("gpu_probe.py")
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", script], capture_output=True, timeout=_PROBE_SECONDS
+        )
+        return msgspec.json.decode(done.stdout.splitlines()[-1], type=dict[str, Gpu])
+    except (subprocess.TimeoutExpired, IndexError, msgspec.DecodeError):
+        device = "mps" if sys.platform == "darwin" else "cuda:0"
+        return {device: Gpu(problem="PyTorch crashed or hung when it tried.")}
 
 
 def peak_memory() -> int:

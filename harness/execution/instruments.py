@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness.execution.devices import describe_device
+from harness.execution.devices import cpu_description
 
 DEVICE = os.environ.get("HARNESS_WORKER_DEVICE", "cpu")
 DEVICE_NAME = os.environ.get("HARNESS_WORKER_DEVICE_NAME", "cpu")
@@ -40,9 +40,8 @@ def timed() -> Iterator[Stopwatch]:
     watch.seconds = time.perf_counter() - began
 
 
-def device_name() -> str:
-    """What a stage really ran on: one that never imports torch does not touch the GPU."""
-    return DEVICE_NAME if "torch" in sys.modules else describe_device("cpu")
+def device_name(uses_gpu: bool) -> str:
+    return DEVICE_NAME if uses_gpu else cpu_description()
 
 
 def peak_gpu_memory() -> int:

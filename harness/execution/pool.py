@@ -18,6 +18,8 @@ class Hardware:
     names: tuple[str, ...]
     """One for each task that can run at once."""
     bfloat16: bool
+    cpu_bfloat16: bool
+    """For a method that cannot use the GPUs."""
 
 
 class Pool(Protocol):
@@ -48,7 +50,8 @@ class LocalPool:
 
     def hardware(self) -> Hardware:
         devices = [slot.device for slot in self._slots]
-        return Hardware(tuple(map(describe_device, devices)), all(map(has_bfloat16, devices)))
+        names = tuple(map(describe_device, devices))
+        return Hardware(names, all(map(has_bfloat16, devices)), has_bfloat16("cpu"))
 
     def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
         slot = self._take(call)

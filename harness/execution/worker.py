@@ -46,7 +46,7 @@ def serve() -> NoReturn:
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             sys.stdout.flush()
-            message = str(error).strip().partition("\n")[0][:300]
+            message = str(error).strip().partition("\n")[0][:600]
             kind = "" if isinstance(error, ContractError) else type(error).__name__
             cause = ": ".join(filter(None, [kind, message]))
             send("failed", cause.encode(errors="backslashreplace").decode())

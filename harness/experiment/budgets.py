@@ -26,6 +26,15 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True):
     def prunes(self) -> bool:
         return self.name != "paper"
 
+    def is_missed_by(self, size: int) -> bool:
+        """Whether a method's size is above the budget's, or other than one that `--set` gave."""
+        was_set = self.resolution != BUDGETS[self.name].resolution
+        return (
+            self.resolution is not None
+            and size != self.resolution
+            and (was_set or size > self.resolution)
+        )
+
     def changed(self, counts: Mapping[str, object]) -> "Budget":
         for name, value in counts.items():
             most = _LIMITS.get(name, 10_000)

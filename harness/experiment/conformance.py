@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from PIL import Image
 
-from harness.common.errors import MethodError
+from harness.common.errors import InputError, MethodError
 from harness.data.dataset import load_dataset
 from harness.data.locations import locate
 from harness.data.split import Fold, Split, label_dataset
@@ -50,6 +51,7 @@ class ConformanceCheck:
             "gives probabilities of the right shape": self._fit,
             "reloads as the same model": self._reloads,
             "predicts each image alone, in any batch or order": self._same_in_any_batch,
+            "answers the same without the speed-ups": self._same_when_plain,
             "follows the seed": self._follows_seed,
             "takes any number of classes": self._takes_any_classes,
         }
@@ -57,7 +59,9 @@ class ConformanceCheck:
             try:
                 test()
                 yield rule, ""
-            except MethodError as error:
+            except (MethodError, InputError) as error:
+                if number == 0 and isinstance(error, InputError):  # Such as a mistyped model.
+                    raise
                 yield rule, str(error)
                 if number < 3:  # The other rules need a model that fits and loads.
                     return
@@ -100,6 +104,16 @@ class ConformanceCheck:
                 raise MethodError(
                     f"'{changed[0]}' answers differently when the batch's {change} changes. "
                     "Predict in evaluation mode, and normalise with statistics saved from training"
+                )
+
+    def _same_when_plain(self) -> None:
+        fitter, expected = self._fit()
+        fitter.saved = msgspec.structs.replace(fitter.saved, plain=True)
+        for stage, outputs in zip(self.method.stages, expected, strict=True):
+            if _differ(outputs, fitter.predict(fitter.images("val"), stage)):
+                raise MethodError(
+                    f"'{stage.name}' answers differently under --plain. Unless the plugin reads "
+                    "`setup.plain`, this is the harness's fault: use --plain, and please report it"
                 )
 
     def _follows_seed(self) -> None:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from harness.common.errors import InputError, unknown
+from harness.data.frames import is_frame, manifest_of
 from harness.experiment.budgets import BUDGETS, COUNTS, Budget
 from harness.plugin.space import Value
 from harness.protocols import PROTOCOLS
@@ -33,6 +34,7 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     folds: int = 1
     seed: int = 0
     precision: str = "auto"
+    plain: bool = False
     trial_batch: int = 1
     published: bool = False
     skip_unreadable: bool = False
@@ -127,6 +129,8 @@ def as_option(name: str, value: Any) -> list[str]:
 
 
 def _plain(value: object) -> object:
+    if is_frame(value):
+        return str(manifest_of(value))
     if isinstance(value, PurePath):  # A path is never a card's name, so it keeps a slash.
         return str(value) if len(value.parts) > 1 else f"./{value}"
     if isinstance(value, np.generic):

@@ -50,7 +50,8 @@ class FoldFitter:
         self.last, classes = plan.method.stages[-1], self.data.classes
         self.records: dict[str, StageRecord] = {}
         self.failed_trials: list[MethodError] = []
-        self.saved = SavedModel(plan.plugin.name, classes, plan.size, plan.experiment.seed, {})
+        seed, plain = plan.experiment.seed, plan.experiment.plain
+        self.saved = SavedModel(plan.plugin.name, classes, plan.size, seed, {}, plain=plain)
 
     def run(self, earlier_folds: Sequence[Future[FittedFold]] = ()) -> FittedFold:
         with closing(self.progress):
@@ -138,7 +139,8 @@ class FoldFitter:
     def outputs(self, stage: StageDescription, images: Images) -> Done[float]:
         """A stage's features, or the last one's probabilities, in OUTPUTS; and their seconds."""
         inputs, inputs_key, _ = self._inputs(stage, images)
-        key = digest(self.records[stage.name].checksum, inputs_key, stage is self.last)
+        kind = (stage is self.last, self.saved.plain)
+        key = digest(self.records[stage.name].checksum, inputs_key, kind)
         return self.tasks.run(WriteOutputs(self.plan.plugin, key, self.saved, stage.name, inputs))
 
     def predict(self, images: Images, stage: StageDescription | None = None) -> Array:
@@ -168,6 +170,7 @@ class FoldFitter:
             "images_per_epoch": budget.images_per_epoch,
             "prepares_batches": plan.experiment.rules.prepares_batches,
             "gives_probabilities": stage is self.last or stage.in_epochs,
+            "must_read": plan.must_read(stage),
             "cross_validation": 0 if stage.in_epochs else plan.paper.head_folds,
         }
         parts = (train_key, train_labels.tolist(), val_key, val_labels.tolist())

@@ -18,6 +18,7 @@ from harness.experiment.cache_keys import plugin_key
 from harness.experiment.experiment import Experiment
 from harness.experiment.external_sets import ExternalSet, external_set
 from harness.experiment.overrides import applicable, overridden_space, require_known
+from harness.experiment.stage_budget import require_resolution
 from harness.experiment.tasks.describe import Describe, MethodDescription
 from harness.experiment.training_plan import TrainingPlan
 from harness.plugin import Weights
@@ -32,7 +33,7 @@ def describe(plugin: Plugin, tasks: TaskRunner) -> MethodDescription:
     if plugin.problem:
         raise MethodError(f"{plugin.path.name} cannot be used: {plugin.problem}")
     ours = source_digest("plugin/*.py", "*/stage.py", "heads/*.py", "experiment/tasks/describe.py")
-    key = digest(plugin_key(plugin), plugin.variable, tasks.backend, ours)
+    key = digest(plugin_key(plugin), str(plugin.path), plugin.variable, tasks.backend, ours)
     return tasks.run(Describe(plugin, key)).value
 
 
@@ -59,11 +60,11 @@ def describe_all(
 def split_for(
     data: LabelledDataset, experiment: Experiment, method: MethodDescription | None
 ) -> Split:
-    paper, augmentation = (method.paper, method.augmentation) if method else (None, None)
+    paper, combinations = (method.paper, method.combinations) if method else (None, 1)
     if experiment.rules.follows_paper and paper is None:
         raise InputError(f"No paper, so no '{experiment.protocol}' protocol: {experiment.method}.")
     request = SplitRequest(
-        experiment.seed, experiment.folds, experiment.rules.steps(paper), augmentation
+        experiment.seed, experiment.folds, experiment.rules.steps(paper), combinations
     )
     return experiment.rules.split(data, request)
 
@@ -96,6 +97,7 @@ class Planner:
         methods = {n: m for n, m in self._described.items() if isinstance(m, MethodDescription)}
         if len(methods) == len(plugins):
             require_known(list(methods.values()), run.settings)
+            require_resolution(methods, run)
         left_out = sorted(n for n, m in methods.items() if run.rules.follows_paper and not m.paper)
         message = f"No paper, so no '{run.protocol}' protocol: {', '.join(left_out)}."
         if len(left_out) == len(plugins):

@@ -23,6 +23,7 @@ class SavedModel(msgspec.Struct, frozen=True):
     stages: dict[str, SavedStage]
     plugin: PluginVersion = PluginVersion()
     """The one that fitted it. Format 1 did not record this."""
+    plain: bool = False
     format: int = MODEL_FORMAT
     files: dict[str, str] = {}
     """In a folder of its own: the digest of each file."""

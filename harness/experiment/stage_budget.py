@@ -1,9 +1,11 @@
 """What a budget gives one stage."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from harness.common.errors import InputError
 from harness.data.split import Indices
 from harness.experiment.budgets import Budget
 from harness.experiment.experiment import Experiment
@@ -32,6 +34,16 @@ def resolution(method: MethodDescription, experiment: Experiment) -> int:
     if "resolution" not in experiment.settings:
         wanted = min(wanted, method.size)
     return max(wanted, method.min_size)
+
+
+def require_resolution(methods: Mapping[str, MethodDescription], experiment: Experiment) -> None:
+    """`--set resolution` must reach a method. Baselines may come along, to stand in its table."""
+    sizes = {
+        name: resolution(each, experiment) for name, each in methods.items() if not each.baseline
+    }
+    if sizes and (wanted := experiment.settings.get("resolution")) and wanted not in sizes.values():
+        own = ", ".join(f"{name} takes {size} px" for name, size in sizes.items())
+        raise InputError(f"--set resolution={wanted} would not be used: {own}.")
 
 
 def stage_budget(stage: StageDescription, space: Space, budget: Budget, train: int) -> StageBudget:

@@ -16,6 +16,7 @@ from harness.experiment.tasks.describe import MethodDescription, StageDescriptio
 from harness.plugin import PaperProtocol, Setup
 from harness.plugin.discovery import Plugin
 from harness.plugin.space import Dimension, Fixed, defaults
+from harness.plugin.used_settings import may_branch
 from harness.storage.digests import digest, file_digest
 from harness.storage.versions import TRAINERS, library_versions
 
@@ -41,7 +42,9 @@ class TrainingPlan:
     def precision(self) -> str:
         if self.experiment.precision != "auto":
             return self.experiment.precision
-        return "bfloat16" if self.hardware.bfloat16 else "float32"
+        on_gpu = any(stage.uses_gpu for stage in self.method.stages if stage.in_epochs)
+        has_it = self.hardware.bfloat16 if on_gpu else self.hardware.cpu_bfloat16
+        return "bfloat16" if has_it else "float32"
 
     @property
     def paper(self) -> PaperProtocol:
@@ -52,6 +55,14 @@ class TrainingPlan:
         """Whether the fold chooses its own settings. If not, it takes the first fold's."""
         return fold == 0 or self.experiment.published or not self.experiment.rules.shares_search
 
+    def must_read(self, stage: StageDescription) -> list[str]:
+        """The settings that `--set` fixed, unless a searched one may decide if they are read."""
+        space = self.space(stage)
+        if may_branch({name: each for name, each in space.items() if not isinstance(each, Fixed)}):
+            return []
+        given = self.experiment.overrides
+        return [name for name in space if name in given or f"{stage.name}.{name}" in given]
+
     def setup(self, stage: StageDescription) -> Setup:
         return Setup(
             classes=len(self.split.data.classes),
@@ -60,6 +71,7 @@ class TrainingPlan:
             settings={},
             seed=self.experiment.seed,
             precision=self.precision,
+            plain=self.experiment.plain,
             weights=self.weights.get(stage.name),
         )
 
@@ -83,7 +95,7 @@ class TrainingPlan:
     def stage_keys(self) -> dict[str, str]:
         """For each stage, a digest of all that shapes it but its data, counts and settings."""
         shared = (plugin_key(self.plugin), self.method.augmentation, self.experiment.seed)
-        machine = (self.precision, sorted(set(self.hardware.names)))
+        machine = (self.precision, self.experiment.plain, sorted(set(self.hardware.names)))
         return {
             stage.name: digest(
                 (shared, machine, stage.id, self.weight_digests.get(stage.name)),

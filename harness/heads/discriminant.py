@@ -44,3 +44,6 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         """The log of each class's mean posterior."""
         posteriors = log_softmax(features @ self.slopes_ + self.intercepts_[:, None], axis=2)
         return logsumexp(posteriors, axis=0) - math.log(self.learners)
+
+    def predict(self, features: Array) -> Array:
+        return self.classes_[self.decision_function(features).argmax(axis=1)]

@@ -59,6 +59,9 @@ class Neighbours(ClassifierMixin, BaseEstimator):
         )
         return votes / votes.sum(axis=1, keepdims=True)
 
+    def predict(self, features: Array) -> Array:
+        return self.classes_[self.decision_function(features).argmax(axis=1)]
+
     def _nearest(self, count: int, points: Array, features: Array) -> Array:
         queries = self._embed(features)
         if self.distance in _COMBINED:

@@ -70,6 +70,15 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
         stacked = np.concatenate(values)
         return stacked[:, 0] if len(self.classes_) == 2 else stacked
 
+    def predict(self, features: Array) -> Array:
+        """By the pairs' votes."""
+        values = self.decision_function(features)
+        if values.ndim == 1:
+            return self.classes_[(values > 0).astype(int)]
+        first, second = np.array(list(combinations(range(len(self.classes_)), 2))).T
+        winners = np.expand_dims(np.where(values > 0, first, second), 2)
+        return self.classes_[(winners == np.arange(len(self.classes_))).sum(axis=1).argmax(axis=1)]
+
     def _isolated(self, features: Array, products: Array) -> Array:
         if self.kernel != "gaussian":
             return np.zeros(len(features), dtype=bool)

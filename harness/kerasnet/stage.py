@@ -1,25 +1,34 @@
 """The stage that Keras plugins derive from."""
 
+import os
 import sys
 from abc import abstractmethod
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 
 from harness.kerasnet.model import (
+    ENDS_IN_SOFTMAX,
     FILE,
     ON_TORCH,
     KerasModel,
+    ends_in_softmax,
     overridden,
     to_input,
     without_gradients,
 )
 from harness.plugin import Array, Job, Settings, Setup
-from harness.plugin.network import Network
+from harness.plugin.contract import ContractError
+from harness.plugin.network import Network, overrides
 
 if ON_TORCH:
     # Keras imports TensorFlow, if it can, merely to seed it: seconds, and half a gigabyte.
     sys.modules.setdefault("tensorflow", None)  # type: ignore[arg-type]
+
+_ONE_HOT_LOSSES = (keras.losses.CategoricalCrossentropy, keras.losses.CategoricalFocalCrossentropy)
 
 
 class KerasNetwork(Network):
@@ -30,52 +39,75 @@ class KerasNetwork(Network):
 
     @abstractmethod
     def build(self, setup: Setup) -> keras.Model:
-        """A model from images (n, size, size, channels), from -1 to 1, to logits (n, classes)."""
+        """A model from images (n, size, size, channels), from -1 to 1, to logits or a softmax."""
 
     @abstractmethod
     def optimizer(self, settings: Settings) -> keras.Optimizer: ...
 
+    def loss(self, labels: Any, outputs: Any) -> Any:
+        """In Keras's order. A Keras loss serves as well; by default it is cross-entropy."""
+        return keras.losses.sparse_categorical_crossentropy(labels, outputs, from_logits=True)
+
+    @property
+    def uses_gpu(self) -> bool:
+        if self.backend != "tensorflow":
+            return True
+        tensorflow = import_module("tensorflow")
+        are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") == ""  # So the build must tell.
+        has_gpu = tensorflow.test.is_built_with_cuda() and are_hidden
+        return bool(has_gpu or tensorflow.config.list_physical_devices("GPU"))
+
     def learner(self, job: Job) -> "KerasLearner":
+        self.job = job
         return KerasLearner(self, job)
 
     def load(self, folder: Path, setup: Setup) -> KerasModel:
         network = self.untrained(setup)
         network.load_weights(folder / FILE)
-        return KerasModel(network, self.feature_layer)
+        return KerasModel(network, setup, (folder / ENDS_IN_SOFTMAX).exists(), self.feature_layer)
 
     def untrained(self, setup: Setup, precision: str = "float32") -> keras.Model:
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(setup.seed)
         keras.config.set_dtype_policy("mixed_bfloat16" if precision == "bfloat16" else "float32")
-        network = self.build(setup)
-        if ON_TORCH:
-            from harness.kerasnet.on_torch import speed_up
-
-            speed_up(network)
-        return network
+        return self.build(setup)
 
 
 class KerasLearner:
     def __init__(self, stage: KerasNetwork, job: Job) -> None:
         self.stage, self.job = stage, job
-        self.network = stage.untrained(job, job.precision)
-        if self.network.output_shape != (None, job.classes):
-            raise ValueError(
-                f"the network returns the shape {self.network.output_shape}, not "
+        network = stage.untrained(job, job.precision)
+        if network.compiled:
+            raise ContractError(
+                "`build` compiles its model, whose optimiser and loss would not be used. "
+                "Give the stage an `optimizer` and a `loss` instead"
+            )
+        if network.output_shape != (None, job.classes):
+            raise ContractError(
+                f"the network returns the shape {network.output_shape}, not "
                 f"(None, {job.classes}). Give its last layer `setup.classes` outputs"
             )
-        optimizer = stage.optimizer(job.settings)
+        self.model = KerasModel(network, job, ends_in_softmax(network))
+        self.network, optimizer = self.model.runner, stage.optimizer(job.settings)
         self.initial_rate = float(keras.ops.convert_to_numpy(optimizer.learning_rate))
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32")
+        loss = keras.losses.SparseCategoricalCrossentropy(
+            not self.model.ends_in_softmax, dtype="float32"
+        )
+        self.labels: Array = job.train.labels
+        if overrides(stage, KerasNetwork, "loss"):
+            loss = stage.loss
+            if type(loss) in _ONE_HOT_LOSSES:
+                self.labels = np.eye(job.classes, dtype=np.float32)[self.labels]
         self.network.compile(optimizer, loss, auto_scale_loss=False)
-        self.model = KerasModel(self.network)
         self.kept: list[Array] = []
 
-    def step(self, rows: Array, rate: float) -> None:
+    def set_rate(self, rate: float) -> None:
         self.network.optimizer.learning_rate = self.initial_rate * rate
-        self.network.train_on_batch(self._inputs(rows), self.job.train.labels[rows])
 
-    def refresh_statistics(self, batches: Array) -> None:
+    def step(self, rows: Array) -> None:
+        self.network.train_on_batch(self._inputs(rows), self.labels[rows])
+
+    def refresh_batch_norm(self, batches: Array) -> None:
         layers = _all_layers(self.network)
         norms = [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
         dropouts = [layer for layer in layers if isinstance(layer, keras.layers.Dropout)]
@@ -87,24 +119,22 @@ class KerasLearner:
     def validate(self) -> Array:
         return self.model.predict(self.job.val.inputs)
 
-    def remember(self) -> None:
-        self.kept = self.network.get_weights()
+    def end_epoch(self, loss: float, is_best: bool) -> None:
+        if is_best:
+            self.kept = self.network.get_weights()
 
     def finish(self) -> KerasModel:
         """A float32 copy without the optimiser, so that a saved model is the same anywhere."""
         network = self.stage.untrained(self.job)
         network.set_weights(self.kept or self.network.get_weights())
-        return KerasModel(network, self.stage.feature_layer)
+        return KerasModel(network, self.job, self.model.ends_in_softmax, self.stage.feature_layer)
 
     def _inputs(self, rows: Array) -> Array:
-        images, job = self.job.train.inputs[rows], self.job
-        if job.augmentation:
-            from harness.torchnet.augment import augment_offline
+        images = self.job.train.inputs[rows]
+        if self.job.augmentation:
+            from harness.torchnet.augment import augment_at_random
 
-            combinations = job.rng.integers(job.augmentation.combinations, size=len(rows))
-            images = augment_offline(
-                images, job.augmentation, combinations, int(job.rng.integers(2**31))
-            )
+            images = augment_at_random(images, self.job, "cpu").numpy()
         return to_input(images, self.network)
 
 

@@ -1,10 +1,17 @@
-"""Augmentation, declared as the levels that each change can take."""
+"""Augmentation: declared as the levels that each change can take, or any transform."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+Transform = Callable[[Any], Any]
+"""An augmentation of one's own, such as torchvision's. It gets one uint8 tensor (1, size, size)."""
+TRANSFORM_COPIES = 1000
+"""How many different copies of an image a paper's protocol may ask of a transform."""
 
 
 class Augmentation(msgspec.Struct, frozen=True, kw_only=True):

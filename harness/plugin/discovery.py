@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from harness.common.errors import InputError, unknown
 from harness.plugin.imports import Module, find_module, follow_imports
@@ -14,8 +14,11 @@ from harness.storage.code import code_digest
 from harness.storage.digests import digest
 from harness.storage.folders import shipped
 
+if TYPE_CHECKING:
+    from harness.plugin.method import Method
+
 ENTRY_POINTS = "cxr_harness.methods"
-BUILT_IN = "built-in"
+BUILT_IN, LIVE = "built-in", "this Python process"
 _NO_METHOD = "it has no line like `method = Method(...)`. Start a helper's file name with _"
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
@@ -41,6 +44,8 @@ class Plugin:
     helpers: tuple[Module, ...] = ()
     """Its author's other modules that it imports. Only `select` fills this, and `libraries`."""
     libraries: tuple[str, ...] = ()
+    pickled: bytes = b""
+    """A `Method` object from a notebook or script. It goes to workers, and is never stored."""
 
     @property
     def own_module(self) -> Module:
@@ -54,6 +59,11 @@ class Plugin:
         return digest({m.name: code_digest(m.code) for m in (self.own_module, *self.helpers)})
 
 
+live_plugins: dict[str, Plugin] = {}
+"""The `Method` objects that this process was given, by name."""
+Methods: TypeAlias = "str | Method | Sequence[str | Method]"
+
+
 def find_plugins() -> list[Plugin]:
     """Those that ship with the harness, those in ./methods, and those of other packages."""
     built_in = [plugin for path in _files(shipped("methods")) for plugin in _read(path, BUILT_IN)]
@@ -64,13 +74,14 @@ def find_plugins() -> list[Plugin]:
         for plugin in _read(path, "local")
         if (path.name, plugin.code) not in shipped_files
     ]
-    return [*built_in, *local, *_from_packages()]
+    return [*built_in, *local, *_from_packages(), *live_plugins.values()]
 
 
-def select(names: str | Sequence[str]) -> list[Plugin]:
-    """The plugins for a list of names, or for one text of names with commas."""
+def select(methods: Methods) -> list[Plugin]:
+    """The plugins for names, with commas between or in a list, and for `Method` objects."""
+    given = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+    wanted = [name.strip() for each in given for name in name_of(each).split(",")]
     plugins = find_plugins()
-    wanted = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
     chosen = []
     for name in filter(None, wanted):
         members = [plugin.name for plugin in plugins if plugin.in_all] if name == "all" else [name]
@@ -78,6 +89,14 @@ def select(names: str | Sequence[str]) -> list[Plugin]:
     if not chosen:
         raise InputError("Name a method, or 'all'. `harness list methods` shows them.")
     return list({plugin.name: plugin for plugin in chosen}.values())
+
+
+def name_of(method: "str | Method") -> str:
+    if isinstance(method, str):
+        return method
+    from harness.plugin.live import register  # Listing methods needs none of this.
+
+    return register(method)
 
 
 def _one(name: str, plugins: list[Plugin]) -> Plugin:
@@ -100,7 +119,7 @@ def listed_name(plugin: Plugin) -> str:
 
 
 def clash(plugins: Sequence[Plugin]) -> str:
-    places = " and ".join(str(plugin.path) for plugin in plugins)
+    places = " and ".join("a Method object" if p.pickled else str(p.path) for p in plugins)
     return f"Two plugins are named '{plugins[0].name}': {places}. Rename one."
 
 

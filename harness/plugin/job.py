@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.plugin.augmentation import Augmentation
+from harness.plugin.augmentation import Augmentation, Transform
 from harness.plugin.space import Settings
 
 Array = NDArray[Any]
@@ -37,6 +37,8 @@ class Setup:
     seed: int = 0
     device: str = "cpu"
     precision: str = "float32"
+    plain: bool = False
+    """Whether all speed-ups are off."""
     weights: Path | None = None
     """The stage's pretrained weights; None if it has none, or is about to get saved ones."""
 
@@ -53,7 +55,8 @@ class Job(Setup):
     """Call after each epoch with the validation probabilities. It returns their loss, infinite if
     they are not finite, and ends a hopeless trial by raising."""
     balanced: bool = True
-    augmentation: Augmentation | None = None
+    """False under a paper's own protocol, and for a stage that weights its classes itself."""
+    augmentation: Augmentation | Transform | None = None
     on_images: Callable[[int], None] = lambda count: None
     memo: dict[Any, Any] = field(default_factory=dict)
     """Kept from trial to trial, for work that does not depend on the settings."""
@@ -73,7 +76,7 @@ class Job(Setup):
             self.on_images(batch_size)
 
     def draw(self, count: int) -> NDArray[np.intp]:
-        """Shuffled rows of `train`, class-balanced unless a paper's own protocol is being run."""
+        """Shuffled rows of `train`, class-balanced if `balanced`."""
         pools = [np.arange(len(self.train))]
         if self.balanced:
             pools = [np.flatnonzero(self.train.labels == label) for label in range(self.classes)]

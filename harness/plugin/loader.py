@@ -1,6 +1,7 @@
 """Importing a plugin and its helpers from the code that they carry. Only a worker does this."""
 
 import linecache
+import pickle
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -9,6 +10,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import Any
 
 from harness.common.allocator import importing
 from harness.plugin.discovery import Plugin
@@ -73,8 +75,18 @@ def called_by_plugin(frame: FrameType | None) -> bool:
 @cache
 def load_method(plugin: Plugin) -> Method:
     with importing():
-        declared = getattr(load_module(plugin), plugin.variable)
+        module = load_module(plugin)
+        declared: Any = _unpickled(plugin) if plugin.pickled else getattr(module, plugin.variable)
     return declared.make(plugin.argument) if plugin.is_family else declared
+
+
+def _unpickled(plugin: Plugin) -> Method:
+    """A saved scikit-learn model looks for the notebook's classes and functions in __main__."""
+    main = ModuleType("__main__")
+    sys.modules["__worker__"], sys.modules["__main__"] = sys.modules["__main__"], main
+    method, names = pickle.loads(plugin.pickled)
+    vars(main).update(names)
+    return method
 
 
 def load_module(plugin: Plugin) -> ModuleType:

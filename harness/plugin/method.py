@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
-from harness.plugin.augmentation import Augmentation
+from harness.plugin.augmentation import Augmentation, Transform
 from harness.plugin.job import Array
 from harness.plugin.paper import PaperProtocol
 from harness.plugin.stage import Stage
@@ -39,7 +39,7 @@ class Method:
     baseline: bool = False
     shortcut: bool = False
     """Marks a baseline that cannot see disease; an audit measures the margin over each."""
-    augmentation: Augmentation | None = None
+    augmentation: Augmentation | Transform | None = None
     paper: PaperProtocol | None = None
 
     def stages(self) -> list[Stage]:

@@ -15,17 +15,20 @@ STATISTICS_BATCH = 64
 class Learner(Protocol):
     """A network in training. Rows index the job's training part."""
 
-    def step(self, rows: Array, rate: float) -> None:
-        """One update, at `rate` times the initial learning rate."""
+    def set_rate(self, rate: float) -> None:
+        """Set the learning rate to `rate` times the initial one."""
 
-    def refresh_statistics(self, batches: Array) -> None:
-        """Set the batch-norm statistics to their average over these batches of rows."""
+    def step(self, rows: Array) -> None:
+        """One update."""
+
+    def refresh_batch_norm(self, batches: Array) -> None:
+        """Set the statistics that are not frozen to their average over these batches of rows."""
 
     def validate(self) -> Array:
         """Probabilities for the validation part."""
 
-    def remember(self) -> None:
-        """Keep the present weights."""
+    def end_epoch(self, loss: float, is_best: bool) -> None:
+        """Keep the present weights if they are the best so far."""
 
     def finish(self) -> Model:
         """The model with the weights last kept, or else the present ones."""
@@ -36,6 +39,13 @@ class Network(Stage):
     batch_size = 32
     patience: int | None = None
     """Stop after this many epochs without a better validation loss."""
+    refresh_batch_norm = False
+    """Whether to recompute batch norm's statistics from training images after each epoch.
+
+    Its moving averages lag far behind the weights after only a few dozen steps.
+    """
+    job: Job
+    """The fit in progress, for a recipe that needs its settings or its classes."""
 
     @abstractmethod
     def learner(self, job: Job) -> Learner: ...
@@ -48,22 +58,30 @@ class Network(Stage):
         return {"batch_size": Fixed(self.batch_size), **self.space}
 
     def fit(self, job: Job) -> Model:
+        self.job = job
         learner, batch_size = self.learner(job), job.settings["batch_size"]
-        per_epoch = job.steps_per_epoch(batch_size)
-        statistics_batches = math.ceil(
-            min(STATISTICS_IMAGES, job.images_per_epoch) / STATISTICS_BATCH
-        )
+        per_epoch, has_rate = job.steps_per_epoch(batch_size), overrides(self, Network, "rate")
         best_loss, best_epoch = math.inf, 0
         for epoch in range(job.epochs):
             for step, rows in enumerate(job.batches(batch_size), start=epoch * per_epoch):
-                learner.step(rows, self.rate(step, job.epochs * per_epoch))
-            # Moving averages lag far behind the weights after only a few dozen steps.
-            rows = job.draw(statistics_batches * STATISTICS_BATCH)
-            learner.refresh_statistics(rows.reshape(-1, STATISTICS_BATCH))
+                if has_rate:
+                    learner.set_rate(self.rate(step, job.epochs * per_epoch))
+                learner.step(rows)
+            if self.refresh_batch_norm:
+                batches = math.ceil(min(STATISTICS_IMAGES, job.images_per_epoch) / STATISTICS_BATCH)
+                learner.refresh_batch_norm(
+                    job.draw(batches * STATISTICS_BATCH).reshape(batches, -1)
+                )
             loss = job.report(learner.validate())
+            learner.end_epoch(loss, is_best=loss < best_loss)
             if loss < best_loss:
                 best_loss, best_epoch = loss, epoch
-                learner.remember()
             if math.isinf(loss) or (self.patience and epoch - best_epoch >= self.patience):
                 break
         return learner.finish()
+
+
+def overrides(stage: Stage, base: type, name: str) -> bool:
+    """Whether the plugin gives its own `name`, in place of the base class's."""
+    own = getattr(stage, name)
+    return getattr(own, "__func__", own) is not getattr(base, name)

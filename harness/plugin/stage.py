@@ -1,5 +1,6 @@
 """Stages, and the models that they fit."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,10 +46,17 @@ class Stage(ABC):
     weights: Weights | None = None
     in_epochs = False
     """Whether it trains in epochs, within a network's allowance rather than a head's."""
+    balance_classes = True
+    """Turn this off if the stage weights its classes itself, or they would be balanced twice."""
     trainer = ""
     """The harness's trainer that fits it, whose version is part of its cache key."""
     backend = ""
     """Recorded with results, where one stage can run on several libraries."""
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether it computes on the GPU that it is given."""
+        return "torch" in sys.modules
 
     def __init__(self, *upstream: "Stage", name: str = "") -> None:
         """A stage gets the features of its upstream stages or, if it has none, pixels."""

@@ -29,7 +29,7 @@ class Paper(Protocol):
 
     def split(self, data: LabelledDataset, request: SplitRequest) -> Split:
         rows, paper, seed = data.rows, request.paper, request.seed
-        combinations = request.augmentation.combinations if request.augmentation else 1
+        combinations = request.combinations
         if paper.deduplicate:
             included = set(rows.tolist())
             rows = np.setdiff1d(rows, [pair.b for pair in data.duplicates if pair.a in included])

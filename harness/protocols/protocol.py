@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from harness.data.split import Fold, LabelledDataset, Split
-from harness.plugin import Augmentation, PaperProtocol
+from harness.plugin import PaperProtocol
 
 
 @dataclass(frozen=True)
@@ -12,8 +12,9 @@ class SplitRequest:
     seed: int = 0
     folds: int = 1
     paper: PaperProtocol = field(default_factory=PaperProtocol)
-    """The method's own, for a protocol that follows a paper; as is `augmentation`."""
-    augmentation: Augmentation | None = None
+    """The method's own, for a protocol that follows a paper; as is `combinations`."""
+    combinations: int = 1
+    """How many different copies of an image its augmentation gives."""
 
 
 class Protocol(ABC):

@@ -46,21 +46,26 @@ class Predictions:
         return self.labels == self.predicted
 
     def where(self, chosen: Array) -> "Predictions":
-        return replace(self, **{name: column[chosen] for name, column in self._columns().items()})
+        return replace(self, **{name: column[chosen] for name, column in self._arrays().items()})
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        columns = [part._columns() for part in parts]
+        columns = [part._arrays() for part in parts]
         whole: dict[str, Any] = {n: np.concatenate([c[n] for c in columns]) for n in columns[0]}
         return replace(parts[0], **whole)
 
-    def to_csv(self) -> str:
+    def columns(self) -> dict[str, Array]:
+        """As they are stored, by their headings."""
         assert self.probabilities is not None
         names = np.array(self.classes)
         identity = (self.paths, names[self.labels], names[self.predicted], self.groups, self.folds)
-        columns = (*identity, self.sources, self.leaks, *self.probabilities.T)
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        return write_table([*_COLUMNS, *(f"p_{name}" for name in self.classes)], rows)
+        headings = [*_COLUMNS, *(f"p_{name}" for name in self.classes)]
+        values = (*identity, self.sources, self.leaks, *self.probabilities.T)
+        return dict(zip(headings, values, strict=True))
+
+    def to_csv(self) -> str:
+        columns = self.columns()
+        return write_table(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True))
 
     @classmethod
     def from_csv(cls, text: str) -> "Predictions":
@@ -84,7 +89,7 @@ class Predictions:
             np.array(probabilities, dtype=np.float64).T,
         )
 
-    def _columns(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 SEAL = "seal.json"
 KINDS = (
     *("pixels", "models", "outputs", "trials", "timings", "weights"),
-    *("files", "duplicates", "phantoms", "methods", "verdicts", "scratch"),
+    *("files", "duplicates", "phantoms", "methods", "verdicts", "scratch", "frames"),
 )
 """The only folders that are measured and pruned, whatever else HARNESS_CACHE holds."""
 

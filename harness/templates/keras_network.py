@@ -9,6 +9,7 @@ from harness.plugin import Input, LogUniform, Method, Settings, Setup
 
 class Network(KerasNetwork):
     batch_size = 32
+    refresh_batch_norm = True
     space = {"learning_rate": LogUniform(1e-4, 1e-2, default=1e-3)}
 
     def build(self, setup: Setup) -> keras.Model:

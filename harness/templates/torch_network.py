@@ -8,6 +8,7 @@ from harness.torchnet import TorchNetwork, adam
 
 class Network(TorchNetwork):
     batch_size = 32
+    refresh_batch_norm = True
     optimizer = staticmethod(adam)
     space = {
         "learning_rate": LogUniform(1e-4, 1e-2, default=1e-3),

@@ -1,11 +1,15 @@
-"""Augmentation of a whole batch, on the device that holds it."""
+"""Augmentation: declared levels for a whole batch on its device, or a plugin's own transform."""
+
+import random
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from harness.plugin import Array, Augmentation
+from harness.plugin import Array, Augmentation, Job
+from harness.plugin.augmentation import Transform
+from harness.plugin.contract import ContractError
 
 
 def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> Tensor:
@@ -14,7 +18,7 @@ def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> 
     images = images.to(torch.float32, copy=True)
 
     def on_device(values: Array) -> Tensor:
-        return torch.from_numpy(values).to(images.device, non_blocking=True)
+        return torch.from_numpy(values).to(images.device)
 
     def rows_where(condition: Array) -> Tensor:
         return on_device(np.flatnonzero(condition))
@@ -41,11 +45,56 @@ def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> 
     return images.clamp_(0, 255)
 
 
+def augment_at_random(images: Array, job: Job, device: str) -> Tensor:
+    """A training batch on `device`, in grey levels."""
+    batch, augmentation = torch.from_numpy(images), job.augmentation
+    if augmentation is None:
+        return batch.to(device)
+    if isinstance(augmentation, Augmentation):
+        combinations = job.rng.integers(augmentation.combinations, size=len(batch))
+        return augment(batch.to(device), augmentation, combinations)
+    return torch.stack([_transformed(image, augmentation) for image in batch]).to(device)
+
+
 def augment_offline(
-    images: Array, augmentation: Augmentation, combinations: Array, seed: int
+    images: Array, augmentation: Augmentation | Transform, numbers: Array, seed: int
 ) -> Array:
-    torch.manual_seed(seed)
-    return augment(torch.tensor(images), augmentation, combinations).round().byte().numpy()
+    """The numbered copy of each image, for a paper's protocol. Number 0 is the original."""
+    batch = torch.tensor(images)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if isinstance(augmentation, Augmentation):
+            return augment(batch, augmentation, numbers).round().byte().numpy()
+        random.seed(seed)  # Other libraries' transforms draw from these.
+        np.random.seed(seed)  # noqa: NPY002
+        for place in np.flatnonzero(numbers):
+            batch[place] = _transformed(batch[place], augmentation).round()
+    return batch.numpy()
+
+
+def _transformed(image: Tensor, transform: Transform) -> Tensor:
+    """One image (size, size) after a plugin's transform, in grey levels and at the same size."""
+    given = transform(image[None].clone())
+    output = torch.as_tensor(np.array(given)) if not isinstance(given, Tensor) else given
+    output = output.as_subclass(Tensor)
+    if output.ndim == 3 and len(output) == 3 and (output == output[0]).all():
+        output = output[0]
+    if (output := output.squeeze(0)).ndim != 2:
+        raise ContractError(
+            f"the augmentation gave the shape {tuple(output.shape)}, not one grey image"
+        )
+    if output.dtype != torch.uint8 and not (output.min() >= -0.01 and output.max() <= 1.01):
+        raise ContractError(
+            "the augmentation must give uint8, or values from 0 to 1. Leave out Normalize, and "
+            "give the stage `mean` and `std` instead"
+        )
+    output = output.float() if output.dtype == torch.uint8 else output.float() * 255
+    if output.shape != image.shape:  # Such as a crop to the paper's size, under a smaller budget.
+        resized = functional.interpolate(
+            output[None, None], image.shape, mode="bilinear", antialias=True
+        )
+        output = resized[0, 0]
+    return output.clamp(0, 255)
 
 
 def _warp(images: Tensor, matrices: Tensor) -> Tensor:

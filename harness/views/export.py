@@ -1,7 +1,8 @@
 """The leaderboard in other formats."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from harness.common.errors import unknown
 from harness.results.claims import Claim
@@ -27,13 +28,15 @@ def export(results: Results, claims: Sequence[Claim], form: str, with_shipped: b
     return [*blocks, LEGEND] if blocks and form != "latex" else blocks
 
 
+def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON row's plain values, with two for each interval."""
+    fields = {**row, "notes": " ".join(row["notes"])}
+    for name, (low, high) in row.get("intervals", {}).items():
+        fields |= {f"{name}_low": low, f"{name}_high": high}
+    return {name: value for name, value in fields.items() if not isinstance(value, dict | list)}
+
+
 def _csv(results: Results, with_shipped: bool) -> str:
-    rows = []
-    for row in results.rows(with_shipped):
-        fields = row.as_json(results.out)
-        for name, (low, high) in fields.get("intervals", {}).items():
-            fields |= {f"{name}_low": low, f"{name}_high": high}
-        fields["notes"] = " ".join(fields["notes"])
-        rows.append({k: v for k, v in fields.items() if not isinstance(v, dict | list)})
+    rows = [flattened(row.as_json(results.out)) for row in results.rows(with_shipped)]
     header = list(dict.fromkeys(name for row in rows for name in row))
     return write_table(header, ([row.get(name) for name in header] for row in rows))

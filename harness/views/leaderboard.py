@@ -59,6 +59,11 @@ def table_grid(table: Table) -> Grid:
         for row in table.scored
         if row.failed_trials
     ]
+    notes += [
+        f"{row.label} cannot take {table.shared.budget.resolution} px, and ran at {size} px."
+        for row in table.scored
+        if table.shared.budget.is_missed_by(size := row.result.resolution)
+    ]
     notes += [*_trainer_notes(table), *table.shared.data.notes]
     if not table.is_shipped and any(row.stored.shipped for row in table.members):
         notes.append(

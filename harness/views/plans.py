@@ -16,7 +16,7 @@ def describe_plans(plans: Sequence[TrainingPlan], pending: Sequence[TrainingPlan
         rows = [
             [
                 plan.experiment.label,
-                f"{plan.size} px",
+                _size(plan),
                 _work(plan) if plan in pending else "none: the result is stored",
             ]
             for plan in plans
@@ -28,9 +28,15 @@ def describe_plans(plans: Sequence[TrainingPlan], pending: Sequence[TrainingPlan
             intro = f"Images: {', '.join(f'{len(r):,} {part}' for part, r in parts)}. {intro}"
         heading = f"Plan: {title(one.experiment, Data.of(one.split.data))}"
         blocks.append(
-            Grid(heading, ["Method", "Input", "Work"], rows, intro, left=[0, 2]).as_text()
+            Grid(heading, ["Method", "Input", "Work"], rows, intro, left=[0, 1, 2]).as_text()
         )
     return "\n\n".join(blocks) + "\n"
+
+
+def _size(plan: TrainingPlan) -> str:
+    budget = plan.experiment.counts()
+    cannot = f" (it cannot take {budget.resolution})" if budget.is_missed_by(plan.size) else ""
+    return f"{plan.size} px{cannot}"
 
 
 def _work(plan: TrainingPlan) -> str:

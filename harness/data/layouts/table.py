@@ -52,7 +52,7 @@ def read_table_layout(root: Path, table: str, card: Card, layout: ImageTable) ->
     for sample in parse_table(root / table, layout, Labeller(card.labels)):
         try:
             found = replace(sample, path=locator.find(str(folder / sample.path)))
-            listing.samples.append(_with_mask(found, Path(table).parent, locator))
+            listing.samples.append(_with_mask(found, folder, locator))
         except NotFoundError as reason:
             listing.missing.append(f"{sample.path}: {reason}")
     if lost := sum(MASK in sample.attributes for sample in listing.samples):

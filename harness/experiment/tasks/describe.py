@@ -7,7 +7,8 @@ import numpy as np
 
 from harness.execution.task import CachedTask
 from harness.plugin import Augmentation, Method, PaperProtocol, Schedule, Stage, Weights
-from harness.plugin.contract import check_declaration
+from harness.plugin.augmentation import TRANSFORM_COPIES
+from harness.plugin.declaration import check_declaration
 from harness.plugin.loader import load_method, load_module
 from harness.plugin.space import Dimension
 
@@ -23,6 +24,7 @@ class StageDescription(msgspec.Struct, frozen=True):
     weights: Weights | None
     trainer: str
     backend: str
+    uses_gpu: bool
 
 
 class MethodDescription(msgspec.Struct, frozen=True):
@@ -34,6 +36,9 @@ class MethodDescription(msgspec.Struct, frozen=True):
     """Upstream ones first; the last one gives the probabilities."""
     baseline: bool
     augmentation: Augmentation | None
+    """None also for a transform, which is code."""
+    combinations: int
+    """How many different copies of an image its augmentation gives."""
     paper: PaperProtocol | None
 
 
@@ -47,6 +52,7 @@ class Describe(CachedTask[MethodDescription]):
         declared = [*vars(load_module(self.plugin)).values(), method]
         siblings = [m for m in declared if isinstance(m, Method) and isinstance(m.stage, Stage)]
         stages = [stage for each in siblings for stage in each.stages()]
+        levels = method.augmentation if isinstance(method.augmentation, Augmentation) else None
         described = MethodDescription(
             [each.input for each in siblings].index(method.input),
             method.input.size,
@@ -54,7 +60,8 @@ class Describe(CachedTask[MethodDescription]):
             method.input.min_size,
             [_describe_stage(stage, stages) for stage in method.stages()],
             method.baseline,
-            method.augmentation,
+            levels,
+            levels.combinations if levels else TRANSFORM_COPIES if method.augmentation else 1,
             method.paper,
         )
         # Only plain values go back: the run's own process must never import a plugin's types.
@@ -70,4 +77,6 @@ def _plain(value: object) -> object:
 def _describe_stage(stage: Stage, siblings: list[Stage]) -> StageDescription:
     upstream, space = [_describe_stage(s, siblings) for s in stage.upstream], stage.full_space()
     declared = (stage.in_epochs, stage.paper, stage.weights, stage.trainer, stage.backend)
-    return StageDescription(siblings.index(stage), stage.name, upstream, dict(space), *declared)
+    return StageDescription(
+        siblings.index(stage), stage.name, upstream, dict(space), *declared, stage.uses_gpu
+    )

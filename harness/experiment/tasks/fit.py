@@ -2,7 +2,10 @@
 
 import math
 import random
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +17,18 @@ from harness.execution.devices import peak_memory
 from harness.execution.task import CachedTask, R
 from harness.experiment.records import Fit, Trial
 from harness.experiment.tasks.inputs import Inputs, make_inputs
-from harness.plugin import Array, Job, Method, Part, Setup
-from harness.plugin.contract import checked_features, checked_probabilities
+from harness.plugin import Array, Job, Method, Part, Setup, Stage
+from harness.plugin.contract import ContractError, checked_features, checked_probabilities
 from harness.plugin.loader import load_method
 from harness.plugin.space import Value
+from harness.plugin.used_settings import WatchedSettings, require_read
 from harness.scoring import metrics
 from harness.scoring.predictions import confusion_matrix
 
 MODEL, OUTPUTS = "model", "outputs.npy"
+_ABOUT_SIZE = re.compile(
+    r"cannot be multiplied|too small|height|input size|invalid for input|size (of|would)"
+)
 _memos: dict[str, dict[Any, Any]] = {}
 
 
@@ -73,6 +80,7 @@ class Training:
     images_per_epoch: int
     prepares_batches: bool
     gives_probabilities: bool
+    must_read: list[str]
     cross_validation: int
 
     def parts(self, method: Method) -> list[Part]:
@@ -89,25 +97,38 @@ class _TrainingTask(CachedTask[R]):
     def given_paths(self) -> list[Path]:
         return [self.training.setup.weights] if self.training.setup.weights else []
 
-    def start_job(self, train: Part, val: Part, monitor: _Monitor) -> Job:
+    @contextmanager
+    def job(self, stage: Stage, train: Part, val: Part, monitor: _Monitor) -> Iterator[Job]:
+        """A job for the block to fit. The stage must have read its settings when that ends."""
         training, method = self.training, load_method(self.plugin)
         random.seed(seed := training.setup.seed)  # For libraries that draw from a global state.
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
-        setup = replace(training.setup, settings=dict(self.settings), device=instruments.DEVICE)
-        return Job(
+        settings = WatchedSettings(self.settings)
+        setup = replace(training.setup, settings=settings, device=instruments.DEVICE)
+        job = Job(
             **vars(setup),
             train=train,
             val=val,
             epochs=self.epochs,
             images_per_epoch=training.images_per_epoch,
             report=monitor.report,
-            balanced=training.prepares_batches,
+            balanced=training.prepares_batches and stage.balance_classes,
             augmentation=method.augmentation if training.prepares_batches else None,
             on_images=monitor.count,
-            memo=_memos.setdefault(training.key, {}),
+            memo={} if setup.plain else _memos.setdefault(training.key, {}),
         )
+        try:
+            yield job
+        except (RuntimeError, ValueError, AssertionError) as error:
+            if setup.size == method.input.size or not _ABOUT_SIZE.search(str(error)):
+                raise
+            raise ContractError(
+                f"it failed on {setup.size} px images. If it needs its own {method.input.size} px, "
+                f"or some least size, give Input a min_size. {type(error).__name__}: {error}"
+            ) from error
+        require_read(stage, settings, training.must_read)
 
 
 @dataclass(frozen=True)
@@ -126,9 +147,10 @@ class RunTrial(_TrainingTask[Trial]):
         with instruments.timed() as watch:
             try:
                 for (rest, held), monitor in zip(pairs, monitors, strict=True):
-                    model = stage.fit(self.start_job(rest, held, monitor))
-                    if not monitor.reports:
-                        monitor.report(model.predict(held.inputs))
+                    with self.job(stage, rest, held, monitor) as job:
+                        model = stage.fit(job)
+                        if not monitor.reports:
+                            monitor.report(model.predict(held.inputs))
             except _Hopeless:
                 pruned = True
 
@@ -159,8 +181,8 @@ class FitStage(_TrainingTask[Fit]):
         training, method, confusion = self.training, load_method(self.plugin), None
         stage, (train, val) = method.stage_named(training.stage), training.parts(method)
         monitor = _Monitor(val.labels, classes := training.setup.classes, ())
-        with instruments.timed() as watch:
-            model = stage.fit(self.start_job(train, val, monitor))
+        with instruments.timed() as watch, self.job(stage, train, val, monitor) as job:
+            model = stage.fit(job)
         if training.gives_probabilities:
             outputs = checked_probabilities(model.predict(val.inputs), len(val), classes)
             confusion = confusion_matrix(val.labels, outputs.argmax(1), classes).tolist()
@@ -181,8 +203,8 @@ class FitStage(_TrainingTask[Fit]):
             parameters=None if model.parameters is None else int(model.parameters),
             bytes=sum(path.stat().st_size for path in files),
             peak_memory=peak_memory(),
-            peak_gpu_memory=instruments.peak_gpu_memory(),
-            device=instruments.device_name(),
+            peak_gpu_memory=instruments.peak_gpu_memory() if stage.uses_gpu else 0,
+            device=instruments.device_name(stage.uses_gpu),
         )
 
 

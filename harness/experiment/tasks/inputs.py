@@ -58,9 +58,9 @@ def _gather(method: Method, images: Images) -> Array:
             if images.combinations is not None and method.augmentation:
                 from harness.torchnet.augment import augment_offline
 
-                combinations = images.combinations[start : start + step]
+                numbers = images.combinations[start : start + step]
                 seed = int(digest(images.rows[start : start + step].tolist())[:7], 16)
-                chunk = augment_offline(chunk, method.augmentation, combinations, seed)
+                chunk = augment_offline(chunk, method.augmentation, numbers, seed)
             file.write(np.ascontiguousarray(chunk).data)
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

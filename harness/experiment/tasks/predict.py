@@ -41,6 +41,7 @@ class LoadedModel:
                 settings=of_stage.settings,
                 seed=saved.seed,
                 device=instruments.DEVICE,
+                plain=saved.plain,
             )
             _loaded[of_stage.folder] = stage.load(Path(of_stage.folder), setup)
         return _loaded[of_stage.folder]
@@ -133,5 +134,5 @@ class TimeInference(CachedTask[Timing]):
         return Timing(
             latency_seconds=round(seconds(batch[:1], fewest=5), 7),
             images_per_second=round(len(batch) / seconds(batch, fewest=2), 1),
-            device=instruments.device_name(),
+            device=instruments.device_name(any(s.uses_gpu for s in loaded.method.stages())),
         )

@@ -1,1 +1,1 @@
-"""Quicker routes to what plain PyTorch computes."""
+"""Quicker routes on a CPU to what plain PyTorch computes. None of them edits a network."""

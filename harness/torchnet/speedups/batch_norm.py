@@ -8,34 +8,36 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_VECTOR = 16
+_VECTOR, _LEAST_NARROW_PIXELS = 16, 2**14
 
 
 def batch_norm(
     input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
+    mean: Tensor,
+    variance: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float,
+    momentum: float | None,
 ) -> Tensor:
+    """Keras's batch norm, with its biased moving variance. Without `momentum`, it only infers."""
     channels = input.shape[1]
     count = input.numel() // channels
-    training = training and count > 1  # One value has no variance: use the running statistics.
-    narrow = input.ndim == 4 and channels % _VECTOR and count % _VECTOR == 0 and count > 2**14
-    ready = input.is_cpu and input.is_contiguous(memory_format=torch.channels_last)
-    if not (narrow and ready and weight is not None and bias is not None):
-        return functional.batch_norm(
-            input, running_mean, running_var, weight, bias, training, momentum, eps
+    is_narrow = channels % _VECTOR and count % _VECTOR == 0 and count > _LEAST_NARROW_PIXELS
+    is_narrow = is_narrow and input.is_contiguous(memory_format=torch.channels_last)
+    if momentum is None:
+        if is_narrow:
+            return normalised(input, mean, variance + eps, weight, bias)
+        return functional.batch_norm(input, mean, variance, weight, bias, False, 0, eps)
+    if is_narrow:
+        output, own_mean, own_variance = _NarrowBatchNorm.apply(input, weight, bias, eps)
+    else:
+        output, own_mean, inverse = torch.native_batch_norm(
+            input, weight, bias, None, None, True, 0, eps
         )
-    if not training and running_mean is not None and running_var is not None:
-        return normalised(input, running_mean, running_var + eps, weight, bias)
-    output, mean, variance = _NarrowBatchNorm.apply(input, weight, bias, eps)
-    if running_mean is not None and running_var is not None:
-        running_mean.lerp_(mean, momentum)
-        running_var.lerp_(variance * count / (count - 1), momentum)
+        own_variance = (inverse.detach() ** -2 - eps).clamp_min(0)
+    mean.lerp_(own_mean.detach(), momentum)
+    variance.lerp_(own_variance, momentum)
     return output
 
 

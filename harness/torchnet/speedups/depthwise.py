@@ -1,4 +1,4 @@
-"""Convolution, with quicker gradients on a CPU where it is depthwise."""
+"""Convolution, with quicker gradients in bfloat16 where it is depthwise."""
 
 from typing import Any
 
@@ -16,17 +16,17 @@ def conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    depthwise = 1 < groups == len(weight) == input.shape[1] and dilation == (1, 1)
+    depthwise = (
+        input.ndim == 4 and 1 < groups == len(weight) == input.shape[1] and dilation == (1, 1)
+    )
     plain = bias is None and isinstance(stride, tuple) and isinstance(padding, tuple)
-    if depthwise and plain and input.is_cpu and torch.is_grad_enabled():
-        if torch.is_autocast_enabled("cpu"):
-            input = input.bfloat16()
-        return _Depthwise.apply(input, weight.to(input.dtype), stride, padding)
+    if depthwise and plain and torch.is_autocast_enabled("cpu") and torch.is_grad_enabled():
+        return _Depthwise.apply(input.bfloat16(), weight.bfloat16(), stride, padding)
     return torch.conv2d(input, weight, bias, stride, padding, dilation, groups)
 
 
 class _Depthwise(torch.autograd.Function):
-    """oneDNN's quick gradients need kernels at most 3 wide and, in bfloat16, a stride of 1."""
+    """oneDNN's quick gradients need kernels at most 3 wide and a stride of 1."""
 
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor, stride: Any, padding: Any) -> Tensor:
@@ -54,7 +54,7 @@ def _backward(
 def _input_gradient(
     gradient: Tensor, input: Tensor, weight: Tensor, stride: Any, pad: Any
 ) -> Tensor:
-    if stride != (1, 1) and input.dtype == torch.bfloat16:
+    if stride != (1, 1):
         sides = [input.shape[2 + i] + 2 * pad[i] - weight.shape[2 + i] + 1 for i in (0, 1)]
         spread = gradient.new_zeros(len(input), *sides, len(weight)).permute(0, 3, 1, 2)
         spread[:, :, :: stride[0], :: stride[1]] = gradient

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from harness.torchnet.layout import autocast
+from harness.torchnet.features import layer_output
 
+_PRIVATE_CALLS = ("_reorder_convolution_weight", "_convolution_pointwise")
 _ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
     nn.ReLU: ("relu", []),
     nn.ReLU6: ("hardtanh", [0.0, 6.0]),
@@ -18,32 +19,21 @@ _ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
 
 
 def for_inference(
-    network: nn.Module, example: Tensor, output_layer: str = "", dtype: torch.dtype = torch.float32
+    network: nn.Module, example: Tensor, output_layer: str, dtype: torch.dtype
 ) -> Callable[[Tensor], Tensor] | None:
-    """The merged network up to `output_layer`; None if that fails, or differs on `example`."""
+    """A stock network up to `output_layer`, merged; None if that fails, or differs on `example`."""
     try:
-        merged = _merged(network, example, output_layer, dtype)
-        with autocast(example.device.type, str(dtype).removeprefix("torch.")):
+        merged = _merged(copy.copy(network), output_layer, dtype)  # Tracing adds attributes.
+        with torch.autocast("cpu", enabled=dtype == torch.bfloat16, cache_enabled=False):
             ours = merged(example[:1]).float()
-        theirs = plain_output(network, output_layer, example[:1])
-    except Exception:  # Tracing runs the plugin's own forward on proxies, which can fail any way.
+        theirs = layer_output(network, output_layer, example[:1].contiguous())
+    except Exception:  # Tracing fails in many ways, and so may oneDNN's calls, which are private.
         return None
-    # GPUs multiply float32 with fewer bits too.
-    tolerance = 0.2 if dtype == torch.bfloat16 else 1e-3 if example.is_cpu else 0.02
+    tolerance = 0.2 if dtype == torch.bfloat16 else 1e-3
     return merged if (ours - theirs).norm() <= tolerance * theirs.norm() else None
 
 
-def plain_output(network: nn.Module, layer: str, batch: Tensor) -> Tensor:
-    outputs: list[Tensor] = []
-    module = network.get_submodule(layer)
-    with module.register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
-        network(batch)
-    return outputs[-1]
-
-
-def _merged(
-    network: nn.Module, example: Tensor, output_layer: str, dtype: torch.dtype
-) -> fx.GraphModule:
+def _merged(network: nn.Module, output_layer: str, dtype: torch.dtype) -> fx.GraphModule:
     graph = _Tracer(output_layer).trace(network)
     if output_layer:
         *nodes, output = graph.nodes
@@ -55,7 +45,7 @@ def _merged(
     merged = fx.GraphModule(network, graph)
     for node in list(graph.nodes):
         if type(_module(merged, node)) is nn.Conv2d:
-            _merge(merged, node, example, dtype)
+            _merge(merged, node, dtype)
     merged.recompile()
     return merged
 
@@ -99,7 +89,7 @@ class _PackedConvolution(nn.Module):
         )
 
 
-def _merge(network: fx.GraphModule, node: fx.Node, example: Tensor, dtype: torch.dtype) -> None:
+def _merge(network: fx.GraphModule, node: fx.Node, dtype: torch.dtype) -> None:
     layer, after = _module(network, node), None
     norm = _next_module(network, node)
     if _is_plain_norm(norm):
@@ -109,7 +99,7 @@ def _merge(network: fx.GraphModule, node: fx.Node, example: Tensor, dtype: torch
         after = _next_module(network, node)
         _absorb_next(node)
 
-    if example.is_cpu and _can_pack(layer):
+    if _can_pack(layer):
         layer = _PackedConvolution(layer, after, dtype)
         after = None if type(after) in _ACTIVATIONS else after
     if after is not None and not isinstance(after, nn.Identity):
@@ -121,13 +111,14 @@ def _merge(network: fx.GraphModule, node: fx.Node, example: Tensor, dtype: torch
 def _is_plain_norm(module: Any) -> bool:
     """torch's batch norm, or timm's with its activation."""
     known = type(module).__name__ in ("BatchNorm2d", "BatchNormAct2d")
-    return known and module.track_running_stats
+    return known and module.track_running_stats and not module.training
 
 
 def _can_pack(layer: nn.Conv2d) -> bool:
     odd = all(side % 2 for side in layer.kernel_size) and layer.dilation == (1, 1)
     simple = isinstance(layer.padding, tuple) or (layer.padding == "same" and odd)
-    return simple and layer.padding_mode == "zeros" and torch.backends.mkldnn.is_available()
+    has_calls = all(hasattr(torch.ops.mkldnn, name) for name in _PRIVATE_CALLS)
+    return simple and layer.padding_mode == "zeros" and has_calls
 
 
 def _module(network: fx.GraphModule, node: fx.Node) -> Any:

@@ -32,6 +32,8 @@ class PooledBlock:
     running_var: Tensor
     momentum: float
     eps: float
+    unbiased: bool = True
+    """Whether the moving variance is, as in torch and unlike in Keras."""
 
     def train(self, images: Tensor) -> Tensor:
         # A channel with a negative scale is negated, in the convolution and again in the scale.
@@ -44,8 +46,10 @@ class PooledBlock:
                 _channels_last(images), kernel, self.weight * sign, bias, self.eps
             )
         count = images.numel() // images.shape[1]
-        self.running_mean.lerp_(mean * sign + offset.detach(), self.momentum)
-        self.running_var.lerp_(variance * count / (count - 1), self.momentum)
+        # Through `data`, as torch does: a shared layer has saved these for its own backward pass.
+        self.running_mean.data.lerp_(mean * sign + offset.detach(), self.momentum)
+        correction = count / (count - 1) if self.unbiased else 1
+        self.running_var.data.lerp_(variance * correction, self.momentum)
         return output
 
     def infer(self, images: Tensor) -> Tensor:
@@ -116,7 +120,7 @@ def with_blocks(
     return steps
 
 
-def in_turn(steps: Sequence[Step], values: Tensor, **options: Any) -> Tensor:
+def in_turn(steps: Sequence[Any], values: Tensor, **options: Any) -> Tensor:
     for step in steps:
         values = step(values, **options)
     return values

@@ -1,6 +1,5 @@
-"""Speed on Keras's torch backend: torch's fused kernels, on the layers' own variables."""
+"""Speed on Keras's torch backend and a CPU: torch's kernels, on the layers' own variables."""
 
-from collections.abc import Callable
 from functools import partial
 
 import keras
@@ -9,32 +8,36 @@ from keras import layers
 from torch import Tensor
 
 from harness.common.allocator import keep_freed_memory
-from harness.plugin import Array
 from harness.torchnet.speedups.batch_norm import batch_norm
 from harness.torchnet.speedups.pooled_block import PooledBlock, Step, in_turn, with_blocks
 
 _BLOCK = [layers.Conv2D, layers.BatchNormalization, layers.ReLU, layers.MaxPooling2D]
 
 
-def speed_up(network: keras.Model) -> None:
+def sped_up(network: keras.Model) -> keras.Model:
+    """Another model of the same layers, if they are a sequence of Keras's own; else itself."""
     keep_freed_memory()
-    for layer in network.layers:
-        if _is_plain_norm(layer):  # Keras composes it from a dozen float32 passes.
-            layer.call = partial(_batch_norm, layer)
-    if type(network) is keras.Sequential:
-        steps = with_blocks(network.layers, len(_BLOCK), _as_block)
-        if len(steps) < len(network.layers):  # A part of it, as for features, is unchanged.
-            network.call = lambda inputs, training=None, mask=None: in_turn(
-                steps, inputs, training=training
-            )
+    if type(network) is not keras.Sequential or not all(map(_is_stock, (network, *network.layers))):
+        return network
+    # Keras composes batch norm from a dozen passes in float32.
+    steps = [
+        partial(_batch_norm, step) if _is_plain_norm(step) else step
+        for step in with_blocks(network.layers, len(_BLOCK), _as_block)
+    ]
+    if steps == network.layers:
+        return network
+    twin = keras.Sequential([keras.Input(network.input_shape[1:]), *network.layers])
+    twin.call = lambda inputs, training=None, mask=None: in_turn(steps, inputs, training=training)
+    return twin
 
 
-def inference_function(network: keras.Model) -> Callable[[Array], Array]:
-    @torch.no_grad()
-    def forward(inputs: Array) -> Array:
-        return network(inputs, training=False).float().cpu().numpy()
-
-    return forward
+def _is_stock(layer: keras.Layer) -> bool:
+    return (
+        type(layer).__module__.startswith("keras.")
+        and "call" not in vars(layer)
+        and not isinstance(layer, layers.Lambda | layers.Masking)
+        and not (layer.activity_regularizer or layer._forward_hooks or layer._forward_pre_hooks)
+    )
 
 
 def _is_plain_norm(layer: keras.Layer) -> bool:
@@ -52,8 +55,9 @@ def _as_block(*stack: keras.Layer) -> Step | None:
     convolution, norm, relu, pool = stack
     fits = (
         [type(layer) for layer in stack] == _BLOCK
-        and convolution.kernel.value.is_cpu
-        and not any(layer.activity_regularizer for layer in stack)
+        and not getattr(convolution, "lora_enabled", False)
+        and norm.trainable
+        and bool(norm.gamma.value.all())  # At a scale of zero, the pooling has other maxima.
         and all(side % 2 for side in convolution.kernel_size)
         and convolution.strides == convolution.dilation_rate == (1, 1)
         and (convolution.padding, convolution.groups) == ("same", 1)
@@ -73,18 +77,16 @@ def _block(
     offset = convolution.bias.value if convolution.use_bias else None
     kernel = convolution.kernel.value.permute(3, 2, 0, 1)
     block = PooledBlock(
-        kernel, offset, gamma, beta, mean, variance, 1 - norm.momentum, norm.epsilon
+        kernel, offset, gamma, beta, mean, variance, 1 - norm.momentum, norm.epsilon, False
     )
     images = inputs.permute(0, 3, 1, 2).to(getattr(torch, convolution.compute_dtype))
     pooled = block.train(images) if training and norm.trainable else block.infer(images)
     return pooled.relu_().permute(0, 2, 3, 1)
 
 
-def _batch_norm(
-    layer: keras.Layer, inputs: Tensor, training: bool | None = None, mask: None = None
-) -> Tensor:
-    images, learning = inputs.permute(0, 3, 1, 2), bool(training and layer.trainable)
-    output = batch_norm(images, *_values(layer), learning, 1 - layer.momentum, layer.epsilon)
+def _batch_norm(layer: keras.Layer, inputs: Tensor, training: bool | None = None) -> Tensor:
+    momentum = 1 - layer.momentum if training and layer.trainable else None
+    output = batch_norm(inputs.permute(0, 3, 1, 2), *_values(layer), layer.epsilon, momentum)
     return output.permute(0, 2, 3, 1)
 
 
