@@ -4,13 +4,29 @@ export VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test benchmarks install constraints
+.PHONY: demo test benchmarks install constraints test-lowest gpu-bundle gpu-check
 
 demo: $(READY)
 	$(BIN)/harness run --method all --dataset demo --budget smoke --out .demo
 
 test: $(READY)
 	$(BIN)/tox
+
+# The tests, with each library at the lowest version that pyproject.toml allows.
+LOWEST ?= .venv-lowest
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/pip install --constraint $(LOWEST)/lowest.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest -n 2 --dist loadgroup
+
+# For the machine with the GPU: make gpu-bundle FOR_PYTHON=3.12 FOR_TORCH=2.11
+gpu-bundle: $(READY)
+	$(BIN)/python -m tests.gpu.bundle $(FOR_PYTHON:%=--python %) $(FOR_TORCH:%=--torch %)
+
+# It needs only PYTHON with torch, and the bundle. One part: make gpu-check PARTS=tests
+gpu-check:
+	$(PYTHON) tests/gpu/check.py $(DEVICE:%=--device %) $(PARTS)
 
 benchmarks: $(READY)
 	$(BIN)/pytest tests/benchmarks

@@ -6,8 +6,8 @@ import time
 import numpy as np
 
 import harness
-from harness.common.threads import cpu_count
-from harness.execution.devices import has_bfloat16
+from harness.common.allocator import keep_freed_memory
+from harness.execution.devices import find_devices, has_bfloat16
 from harness.plugin import Job, Part
 from harness.plugin.discovery import select
 from harness.plugin.loader import load_method
@@ -23,7 +23,7 @@ NETWORKS = {
 }
 
 
-def prepared(network, folder, device, size=None, precision="float32"):
+def prepared(network, folder, device, size=None, precision="float32", pretrained=True):
     """A stage at its paper's size and batch, with a job on the folder's images."""
     name, index = NETWORKS[network]
     method, dataset = load_method(select(name)[0]), harness.get_data(folder)
@@ -37,7 +37,7 @@ def prepared(network, folder, device, size=None, precision="float32"):
         settings=defaults(stage.full_space()),
         device=device,
         precision=precision,
-        weights=stage.weights and stage.weights.locate(),
+        weights=stage.weights.locate() if pretrained and stage.weights else None,
         train=part,
         val=part,
         epochs=1,
@@ -47,10 +47,10 @@ def prepared(network, folder, device, size=None, precision="float32"):
 
 
 def finished(device):
-    if device == "cuda":
+    if device != "cpu":
         import torch
 
-        torch.cuda.synchronize()
+        getattr(torch, device).synchronize()
 
 
 def warmed(run):
@@ -71,12 +71,12 @@ def fastest(runs):
 
 
 def our_epoch(precision, **where):
-    stage, job = prepared(precision=precision, **where)
+    stage, job = prepared(precision=precision, pretrained=False, **where)
     learner = stage.learner(job)
 
     def epoch():
         for rows in job.batches(job.settings["batch_size"]):
-            learner.step(rows, 1.0)
+            learner.step(rows)
         finished(job.device)
 
     return warmed(epoch)
@@ -88,44 +88,58 @@ def image_folder(folder, stage, job):
     steps = [
         transforms.Resize((job.size, job.size)),
         transforms.ToTensor(),
-        transforms.Normalize(stage.mean[: job.channels], stage.std[: job.channels]),
+        transforms.Normalize([0.45] * job.channels, [0.225] * job.channels),
     ]
     return datasets.ImageFolder(
         folder, transforms.Compose([transforms.Grayscale(), *steps] if job.channels == 1 else steps)
     )
 
 
-def torch_script(stage, job, images, tuned=False, mixed=False, workers=0):
-    """A network, and a function that trains it for an epoch."""
+def torch_script(stage, job, images):
+    """A network, and a function that trains it for an epoch as a tutorial would."""
     import torch
 
-    layout = torch.channels_last if tuned else torch.contiguous_format
-    network, settings = stage.build(job).to(job.device, memory_format=layout), job.settings
+    network, settings = stage.build(job).to(job.device), job.settings
     common = {"lr": settings["learning_rate"], "weight_decay": settings["l2"]}
     if "momentum" in settings:
         optimizer = torch.optim.SGD(network.parameters(), momentum=settings["momentum"], **common)
     else:
         optimizer = torch.optim.Adam(network.parameters(), **common)
-    torch.backends.cudnn.benchmark = tuned
-    options = {
-        "num_workers": workers,
-        "persistent_workers": workers > 0,
-        "pin_memory": tuned and job.device == "cuda",
-    }
-    loader = torch.utils.data.DataLoader(images, settings["batch_size"], shuffle=True, **options)
+    loader = torch.utils.data.DataLoader(images, settings["batch_size"], shuffle=True)
 
-    def epoch(steps=None):
+    def epoch():
         network.train()
-        for inputs, labels in itertools.islice(loader, steps):
-            with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
-                logits = network(inputs.to(job.device, memory_format=layout, non_blocking=tuned))
-                loss = torch.nn.functional.cross_entropy(logits, labels.to(job.device))
+        for inputs, labels in loader:
+            logits = network(inputs.to(job.device))
             optimizer.zero_grad()
-            loss.backward()
+            torch.nn.functional.cross_entropy(logits, labels.to(job.device)).backward()
             optimizer.step()
         finished(job.device)
 
     return network, epoch
+
+
+def eager_loop(stage, job, mixed):
+    """The best without a compiler: channels last, pixels in memory, our optimiser and allocator."""
+    import torch
+
+    keep_freed_memory()
+    torch.backends.cudnn.benchmark = True
+    network = stage.build(job).to(job.device, memory_format=torch.channels_last)
+    optimizer = stage.optimizer(network, job.settings)
+    pixels, labels = (torch.tensor(each, device=job.device) for each in vars(job.train).values())
+
+    def epoch(steps=None):
+        for rows in itertools.islice(job.batches(job.settings["batch_size"]), steps):
+            inputs = (pixels[rows, ..., None] / 127.5 - 1).repeat(1, 1, 1, job.channels)
+            with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
+                logits = network(inputs.permute(0, 3, 1, 2))
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(logits.float(), labels[rows]).backward()
+            optimizer.step()
+        finished(job.device)
+
+    return epoch
 
 
 def keras_script(stage, job, folder, tuned=False, mixed=False):
@@ -152,22 +166,20 @@ def keras_script(stage, job, folder, tuned=False, mixed=False):
 
 
 def script_epoch(tuned, **where):
-    (stage, job), folder = prepared(**where), where["folder"]
-    precisions = {False, tuned and has_bfloat16(job.device)}
+    (stage, job), folder = prepared(pretrained=False, **where), where["folder"]
+    precisions = {False, tuned and has_bfloat16(find_devices(job.device)[0])}
     if stage.backend:
         ways = [keras_script(stage, job, folder, tuned, mixed) for mixed in precisions]
+    elif tuned:
+        ways = [eager_loop(stage, job, mixed) for mixed in precisions]
     else:
-        images, workers = image_folder(folder, stage, job), {0, min(cpu_count(), 8) if tuned else 0}
-        ways = [
-            torch_script(stage, job, images, tuned, *way)[1]
-            for way in itertools.product(precisions, workers)
-        ]
+        ways = [torch_script(stage, job, image_folder(folder, stage, job))[1]]
     return fastest(ways) if tuned else warmed(ways[0])
 
 
 def inference(ours, batch, **where):
-    """64 images, in batches. The peer is handed tensors that are already normalised."""
-    stage, job = prepared(**where)
+    """64 images, in batches. The peer has channels last, and tensors normalised beforehand."""
+    stage, job = prepared(pretrained=False, **where)
     pixels = np.array(job.train.inputs[:64])
     if ours:
         forward, inputs = stage.learner(job).finish().predict, pixels
@@ -179,8 +191,10 @@ def inference(ours, batch, **where):
     else:
         import torch
 
-        network = stage.build(job).to(job.device).eval()
-        inputs = (torch.tensor(pixels)[:, None] / 127.5 - 1).repeat(1, job.channels, 1, 1)
+        keep_freed_memory()
+        network = stage.build(job).to(job.device, memory_format=torch.channels_last).eval()
+        inputs = (torch.tensor(pixels)[..., None] / 127.5 - 1).repeat(1, 1, 1, job.channels)
+        inputs = inputs.permute(0, 3, 1, 2)
 
         @torch.no_grad()
         def forward(some):
@@ -225,7 +239,7 @@ def peaks(folder, device):
             times.append(time.perf_counter() - began)
         return 2 * 2048**3 / min(times)
 
-    names = ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
+    names = ["float32", "bfloat16"] if has_bfloat16(find_devices(device)[0]) else ["float32"]
     return lambda: [
         {name: operations(network=name, folder=folder, device="cpu") for name in NETWORKS},
         {name: rate(getattr(torch, name)) for name in names},

@@ -1,7 +1,10 @@
 """Us beside each peer. Ratios are printed at the end; no time is asserted."""
 
+import os
 import shutil
 from collections import defaultdict
+from importlib.util import find_spec
+from itertools import cycle, islice
 
 import numpy as np
 import pytest
@@ -9,12 +12,20 @@ import pytest
 import harness
 from harness.execution.devices import find_devices, has_bfloat16
 from harness.execution.process import WORKER_DEFAULTS
+from harness.storage.versions import versions
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.benchmarks.networks import NETWORKS
 
-DEVICE = find_devices("auto")[0].partition(":")[0]
-PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(DEVICE) else ["float32"]
+FOUND = find_devices(os.environ.get("GPU_CHECK_DEVICE", "auto"))[0]
+DEVICE = FOUND.partition(":")[0]
+PRECISIONS = ["float32", "bfloat16"] if has_bfloat16(FOUND) else ["float32"]
 EPOCH_IMAGES = {"CovidNet": 128, "EfficientNet-B0": 96, "MobileNetV2": 96, "SQNet": 288}
+NEEDS = {
+    "CovidNet": ("sklearn", "xxhash"),
+    "Bayesian CNN": ("scipy", "h5py", "rich", "ml_dtypes"),
+    **dict.fromkeys(("EfficientNet-B0", "MobileNetV2"), ("sklearn", "xxhash", "timm", "cv2")),
+}
+"""What a machine with only torch and the GPU bundle may lack."""
 OF_SMALLEST = ("SQNet", "Bayesian CNN")
 SIDES = {"ours": True, "peer": False}
 RESULTS = defaultdict(dict)
@@ -32,7 +43,7 @@ def class_folders(real_data, tmp_path_factory):
 
     def make(count):
         folder = tmp_path_factory.mktemp("images")
-        for number, (_, label, path) in enumerate(turns[: count + 3]):
+        for number, (_, label, path) in enumerate(islice(cycle(turns), count + 3)):
             target = folder / ("test" if number < 3 else "train") / label / f"{number}.jpg"
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(dataset.root / path, target)
@@ -45,6 +56,8 @@ def class_folders(real_data, tmp_path_factory):
 def where(network, class_folders, smallest):
     if smallest and network not in OF_SMALLEST:
         pytest.skip("the smallest size takes one network of each library")
+    if lacking := [name for name in NEEDS.get(network, ()) if not find_spec(name)]:
+        pytest.skip(f"needs {', '.join(lacking)}")
     count = 36 if smallest else EPOCH_IMAGES.get(network, 256) * (16 if DEVICE == "cuda" else 1)
     folder = str(class_folders(count) / "train")
     RESULTS["images"][network] = count
@@ -57,24 +70,45 @@ def where(network, class_folders, smallest):
 
 
 def backend(is_ours):
-    return {"KERAS_BACKEND": "torch" if is_ours else "tensorflow"}
+    return {
+        "KERAS_BACKEND": "torch"
+        if is_ours or not versions("tensorflow", "tensorflow-cpu")
+        else "tensorflow"
+    }
 
 
-@pytest.mark.parametrize("side", [*PRECISIONS, "plain", "tuned"])
+def require_tensorflow(network):
+    if network == "Bayesian CNN" and backend(False) == backend(True):
+        pytest.skip("its scripts need TensorFlow")
+
+
+@pytest.mark.parametrize("side", [*PRECISIONS, "plain", "eager"])
 @pytest.mark.parametrize("network", NETWORKS)
 def test_training_epoch(measure, where, network, side):
     if side in PRECISIONS:
         measure("epoch", network, f"ours, {side}", "networks.our_epoch", precision=side, **where)
     else:
+        require_tensorflow(network)
         measure(
             "epoch",
             network,
             f"{side} script",
             "networks.script_epoch",
             env=backend(False),
-            tuned=side == "tuned",
+            tuned=side == "eager",
             **where,
         )
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_gain_of_each_speed_up(measure, where, network):
+    where |= {"device": "cpu", "size": where["size"] or 128}
+    for precision, gains in measure(
+        "speed-ups", network, "all", "speedups.gains", 1, **where
+    ).items():
+        listed = ", ".join(f"{name} {gain:.2f}x" for name, gain in gains.items())
+        FACTS.append(f"{network} at {where['size']} px, {precision}: {listed}")
+        assert min(gains.values()) > 0
 
 
 def test_share_of_the_matrix_peak(measure, class_folders):
@@ -101,7 +135,8 @@ def test_share_of_the_matrix_peak(measure, class_folders):
 def test_inference(measure, where, network, batch, side, smallest):
     if smallest and batch == 1:
         pytest.skip("the smallest size takes one batch size")
-    ours = SIDES[side]
+    if not (ours := SIDES[side]):
+        require_tensorflow(network)
     measure(
         f"inference, batch {batch}",
         network,
