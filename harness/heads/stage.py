@@ -47,6 +47,8 @@ TRUSTED = (
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
     "sklearn.utils._bunch.Bunch",
+    "sklearn.utils._metadata_requests.MetadataRequest",
+    "sklearn.utils._metadata_requests.MethodMetadataRequest",
 )
 _FORESTS = ("RandomForestClassifier", "ExtraTreesClassifier")
 _WEIGHTING = ("class_weight", "class_weights", "auto_class_weights", "is_unbalance")
