@@ -199,6 +199,4 @@ def test_rows_of_different_trainer_versions_say_so(cli, mine, monkeypatch):
     assert "earlier version" not in (cli.folder / "leaderboard.md").read_text()
     monkeypatch.setitem(TRAINERS, "search", TRAINERS["search"] + 1)
     run("mine", "set")
-    assert re.search(
-        r"earlier version.*search.*: majority\.", cli("leaderboard --format markdown").stdout
-    )
+    assert re.search(r"earlier version.*: majority\.", cli("leaderboard --format markdown").stdout)

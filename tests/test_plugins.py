@@ -41,6 +41,10 @@ FAULTS = {
         {"in_load": "return Linear(np.zeros((256, setup.classes)))"},
         "differently once reloaded",
     ),
+    "plain": (
+        {"in_load": "if setup.plain: return Linear(np.zeros((256, setup.classes)))"},
+        "differently under --plain",
+    ),
     "cannot-load": ({"in_load": "open(folder / 'absent')"}, "does not reload"),
     "classes": (
         {"in_fit": "model.weights = np.zeros((256, 3))"},

@@ -164,16 +164,13 @@ def damaged_grid(results: Results) -> Grid:
 
 
 def _trainer_notes(table: Table) -> Iterator[str]:
-    by_version: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for row in table.scored:
-        for trainer, version in row.result.trainers.items():
-            by_version[trainer][version].append(row.label)
-    for trainer, labels in sorted(by_version.items()):
-        if older := [label for version in sorted(labels)[:-1] for label in labels[version]]:
-            yield (
-                f"An earlier version of the harness's {trainer} code made these rows, so run them "
-                f"again before you rely on their ranks: {', '.join(older)}."
-            )
+    versions = {row.label: row.result.trainers for row in table.scored}
+    newest = dict(sorted(pair for trainers in versions.values() for pair in trainers.items()))
+    if older := [label for label, own in versions.items() if not own.items() <= newest.items()]:
+        yield (
+            "An earlier version of the harness's training code made these rows, so run them again "
+            f"before you rely on their ranks: {', '.join(older)}."
+        )
 
 
 def _intro(table: Table) -> str:

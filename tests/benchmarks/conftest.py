@@ -28,9 +28,8 @@ def measure(benchmark, smallest, real_data, real_weights, tmp_path):
 
     def measure(work, case, side, function, rounds=3, env=None, **arguments):
         line = [sys.executable, "-m", "tests.benchmarks.serve", function, json.dumps(arguments)]
-        variables = (
-            os.environ | {"PYTHONPATH": str(ROOT), "TF_CPP_MIN_LOG_LEVEL": "3"} | (env or {})
-        )
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        variables = os.environ | {"PYTHONPATH": path, "TF_CPP_MIN_LOG_LEVEL": "3"} | (env or {})
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(line, cwd=tmp_path, env=variables, **pipes) as process:
 

@@ -1,6 +1,7 @@
 """Training, prediction and whole runs on one device. They need only what the bundle holds."""
 
 import random
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from torchvision.transforms import v2
 
 import harness
 from harness.execution.devices import describe_device, find_devices, has_bfloat16
+from harness.execution.pool import LocalPool
+from harness.execution.task_runner import TaskRunner
+from harness.experiment.conformance import ConformanceCheck
 from harness.plugin import Augmentation
 from harness.plugin.discovery import select
 from harness.plugin.loader import load_method
@@ -113,9 +117,19 @@ def test_augmentation_gives_each_combination_and_leaves_the_first_alone(device):
     assert torch.allclose(changed(shear=(0, 0.2)), sheared[0, 0], atol=0.01)
 
 
+def test_a_worker_on_the_device_keeps_the_plugin_contract(cli, device):
+    harness.new_method("mine")
+    (plugin,) = select("mine")
+    with closing(LocalPool(find_devices(device)[:1])) as pool:
+        tasks = TaskRunner(pool, "mine", "torch", cache=cli.folder / "scratch")
+        problems = dict(ConformanceCheck(plugin, tasks).findings())
+    assert set(problems.values()) == {""}, problems
+
+
 @pytest.mark.parametrize("template", ["torch", "keras"])
 def test_a_run_learns_and_records_its_device_and_memory(cli, textures, device, template):
-    pytest.importorskip(template, exc_type=ImportError)
+    for library in (template, "scipy"):  # SciPy, for the intervals, is too large for the bundle.
+        pytest.importorskip(library, exc_type=ImportError)
     harness.new_method("mine", template)
     options = {"budget": "smoke", "published": True, "settings": {"epochs": 6}, "device": device}
     (row,) = harness.run("mine", textures, **options).rows
