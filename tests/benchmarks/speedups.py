@@ -15,12 +15,11 @@ from tests.benchmarks.networks import prepared
 TORCH, KERAS = "harness.torchnet.speedups", "harness.kerasnet.speedups"
 
 
-def gains(**where):
+def gains(settings, **where):
     import torch
 
     stage, job = prepared(pretrained=False, **where)
-    if stage.backend:
-        job.settings["depth"] = 2  # At depth 1, every batch norm is in a pooled block.
+    job.settings |= settings
     ways = {
         "everything": nullcontext,
         "pooled block": lambda: patch(

@@ -100,14 +100,16 @@ def test_training_epoch(measure, where, network, side):
         )
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_gain_of_each_speed_up(measure, where, network):
-    where |= {"device": "cpu", "size": where["size"] or 128}
-    for precision, gains in measure(
-        "speed-ups", network, "all", "speedups.gains", 1, **where
-    ).items():
+@pytest.mark.parametrize(
+    ("network", "settings"), [*((name, {}) for name in NETWORKS), ("Bayesian CNN", {"depth": 2})]
+)
+def test_gain_of_each_speed_up(measure, where, network, settings):
+    """At the Bayesian CNN's own depth of 1, every batch norm is in a pooled block."""
+    where |= {"device": "cpu", "size": where["size"] or 128, "settings": settings}
+    case = f"{network} {settings or ''}".strip()
+    for precision, gains in measure("speed-ups", case, "all", "speedups.gains", 1, **where).items():
         listed = ", ".join(f"{name} {gain:.2f}x" for name, gain in gains.items())
-        FACTS.append(f"{network} at {where['size']} px, {precision}: {listed}")
+        FACTS.append(f"{case} at {where['size']} px, {precision}: {listed}")
         assert min(gains.values()) > 0
 
 
