@@ -20,7 +20,8 @@ from harness.plugin.loader import load_method
 THROUGHPUT_BATCH = 64
 _TIMING_SECONDS = 0.25
 _CHUNK = 4096
-_loaded: dict[str, Model] = {}
+_loaded: dict[tuple[str, bool], Model] = {}
+"""By its folder, and whether it runs without the speed-ups."""
 
 
 class LoadedModel:
@@ -28,12 +29,12 @@ class LoadedModel:
 
     def __init__(self, plugin: Plugin, saved: SavedModel) -> None:
         self.saved, self.method = saved, load_method(plugin)
-        for folder in set(_loaded) - {stage.folder for stage in saved.stages.values()}:
-            del _loaded[folder]
+        for key in set(_loaded) - {(stage.folder, saved.plain) for stage in saved.stages.values()}:
+            del _loaded[key]
 
     def model(self, stage: Stage) -> Model:
         saved, of_stage = self.saved, self.saved.stages[stage.name]
-        if of_stage.folder not in _loaded:
+        if (key := (of_stage.folder, saved.plain)) not in _loaded:
             setup = Setup(
                 classes=len(saved.classes),
                 size=saved.size,
@@ -43,8 +44,8 @@ class LoadedModel:
                 device=instruments.DEVICE,
                 plain=saved.plain,
             )
-            _loaded[of_stage.folder] = stage.load(Path(of_stage.folder), setup)
-        return _loaded[of_stage.folder]
+            _loaded[key] = stage.load(Path(of_stage.folder), setup)
+        return _loaded[key]
 
     def outputs(self, stage: Stage, inputs: Array) -> Array:
         model, classes = self.model(stage), len(self.saved.classes)
