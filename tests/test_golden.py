@@ -22,7 +22,7 @@ from harness.experiment.training_plan import TrainingPlan
 from harness.plugin.discovery import select
 from harness.storage.versions import TRAINERS
 from tests.helpers import ROOT, write_classes
-from tests.test_images import WAYS
+from tests.test_images import WAYS, deep, saved
 
 GOLDEN = ROOT / "tests" / "golden"
 TORCH = """
@@ -111,6 +111,7 @@ def fitted(cli, **counts):
 
 def decoded():
     files = {name: WAYS[name] for name in ("PNG RGBA", "12 bits in 16", "DICOM MONOCHROME1")}
+    files["just past 11 bits"] = saved(deep(12) // 15 * 8)
     files["JPEG"] = (GOLDEN / "phantom.jpg").read_bytes()
     return {name: decode(content, 6).pixels.ravel().tolist() for name, content in files.items()}
 

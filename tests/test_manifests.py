@@ -60,7 +60,7 @@ def test_absolute_paths_are_made_relative(load, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("label", "kind"), "no header with the columns path, label"),
+        (CLEAN.replace("label", "kind"), "--label-from kind"),
         (CLEAN.replace("covid,7", ",7"), "line 3: the label is empty"),
         (
             CLEAN + "img/a.png,normal,007\n",
@@ -69,7 +69,7 @@ def test_absolute_paths_are_made_relative(load, tmp_path):
         (CLEAN.replace("covid,7", "covid,7,8"), "line 3: more cells"),
         (CLEAN.replace("covid,007", '"covid,007'), "quote left open"),
         (
-            CLEAN.replace("path", "file").replace("patient", "image"),
+            "file,label,image\nimg/a.png,x,img/b.png",
             "'file' and 'image' could each be",
         ),
         (CLEAN.replace("patient", "split"), "line 2: the split '007' is not train, val or test"),

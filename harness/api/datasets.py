@@ -5,15 +5,15 @@ from typing import Any
 
 from harness.common.errors import InputError, MethodError
 from harness.data.check import DataReport, check_dataset
-from harness.data.dataset import load_dataset
-from harness.data.duplicates import find_duplicates
+from harness.data.choices import IMAGES_ONLY, Choices
+from harness.data.copies.duplicates import find_duplicates
+from harness.data.dataset import load_datasets
 from harness.data.locations import locate
 from harness.data.split import label_dataset
 from harness.execution.process import keras_backend
 from harness.experiment.experiment import Experiment
 from harness.experiment.planner import describe_all, split_for
 from harness.plugin.discovery import select
-from harness.views.contact_sheet import draw_pairs
 
 
 def check_data(
@@ -21,10 +21,16 @@ def check_data(
     data_dir: str | Path | None = None,
     classes: int | None = None,
     sheet: str | Path | None = None,
+    *,
+    label_from: str = "",
+    patient_from: str = "",
 ) -> DataReport:
     """Counts, groups, duplicates and shortcuts. Duplicates are drawn on `sheet`, if it is given."""
-    data = label_dataset(load_dataset(locate(dataset, data_dir), skip_unreadable=True), classes)
+    (loaded,) = load_datasets([locate(dataset, data_dir)], True, Choices(label_from, patient_from))
+    data = label_dataset(loaded, classes)
     if sheet and data.duplicates:
+        from harness.views.contact_sheet import draw_pairs
+
         draw_pairs(data.dataset, data.dataset, data.duplicates, Path(sheet))
     return check_dataset(data)
 
@@ -46,7 +52,8 @@ def split(
         if isinstance(found, MethodError):
             raise found
         described = found
-    loaded = load_dataset(locate(dataset, experiment.data_dir), experiment.skip_unreadable)
+    location = locate(dataset, experiment.data_dir)
+    (loaded,) = load_datasets([location], experiment.skip_unreadable, experiment.choices)
     data = label_dataset(loaded, experiment.classes)
     folds = split_for(data, experiment, described).folds
     rows = [
@@ -72,13 +79,18 @@ def duplicates(
     sheet: str | Path | None = None,
 ) -> list[dict[str, Any]]:
     """Pairs `a`, `b` with their `similarity`, within `dataset` or from it to `other`."""
-    first = load_dataset(locate(dataset, data_dir), skip_unreadable)
-    second = load_dataset(locate(other, data_dir), skip_unreadable) if other else None
-    pairs = find_duplicates(first, second)
-    second = second or first
-    if sheet and pairs:
-        draw_pairs(first, second, pairs, Path(sheet))
-    return [
-        {"a": first.samples[a].path, "b": second.samples[b].path, "similarity": similarity}
-        for a, b, similarity in pairs
+    locations = [
+        locate(each, data_dir) for each in ([dataset] if other is None else [dataset, other])
     ]
+    first, *others = load_datasets(locations, skip_unreadable, IMAGES_ONLY)
+    pairs, second = find_duplicates(first, *others), others[0] if others else first
+    if sheet and pairs:
+        from harness.views.contact_sheet import draw_pairs
+
+        draw_pairs(first, second, pairs, Path(sheet))
+    rows = []
+    for a, b, similarity in pairs:
+        paths = [first.samples[a].path, second.samples[b].path]
+        one, another = paths if others else sorted(paths)
+        rows.append({"a": one, "b": another, "similarity": similarity})
+    return rows

@@ -26,6 +26,7 @@ def external_records(plan: TrainingPlan, out: Path) -> list[External]:
             origin=Origin.of(each.data.dataset, out),
             fingerprint=each.data.dataset.fingerprint,
             key=each.data.digest,
+            patients_dropped=each.patients_dropped,
             duplicates_dropped=each.duplicates_dropped,
             unmatched_dropped=each.unmatched_dropped,
             notes=each.data.dataset.notes,
@@ -45,9 +46,9 @@ def sets_to_score_again(
             if (place := origin.resolved(out)) not in seen:
                 seen.add(place)
                 with suppress(InputError):
-                    yield external_set(
-                        load_dataset(origin.locate(out), skip_unreadable), plan.split
-                    )
+                    then = result.experiment
+                    dataset = load_dataset(origin.locate(out), skip_unreadable, then.choices)
+                    yield external_set(dataset, plan.split, then.separate_ids)
 
 
 def carried_over(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.common import class_names
 from harness.data.cards import Folders, Patients, load_card
+from harness.data.choices import IMAGES_ONLY
 from harness.data.dataset import load_dataset
 from harness.data.locations import locate
 from harness.results.claims import Claim
@@ -41,7 +42,7 @@ def data_facts(dataset: str | Path, data_dir: str | Path | None) -> DataFacts:
         )
         sizes = card.counts
     else:
-        samples = load_dataset(location, skip_unreadable=True).samples
+        samples = load_dataset(location, skip_unreadable=True, choices=IMAGES_ONLY).samples
         has_ids, sizes = any(s.patient for s in samples), Counter(s.label for s in samples)
     for label, count in sizes.items():
         counts[class_names.meaning(label)] += count

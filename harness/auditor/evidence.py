@@ -69,7 +69,13 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
         return step
     for record in row.result.external:
         step.findings.append(
-            f"Recall on {record.name}, after dropping {record.duplicates_dropped:,} duplicates: "
+            f"Recall on {record.name}, without {record.duplicates_dropped:,} copies"
+            + (
+                f" and {record.patients_dropped:,} images of known patients"
+                if record.patients_dropped
+                else ""
+            )
+            + ": "
             f"{'; '.join(_recalls(row.external[record.name]))}."
         )
     classes = sum(bool(each.support) for each in pooled.per_class.values())

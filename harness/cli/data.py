@@ -17,12 +17,16 @@ app = typer.Typer(help="Download, check and split data sets.", no_args_is_help=T
 def get(
     dataset: shared.Dataset,
     skip_unreadable: shared.SkipUnreadable = False,
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
     data_dir: shared.DataDir = None,
 ) -> None:
     """Download a data set, read every file, and compare its counts with the card's."""
     from harness.data.dataset import differences_from_card
 
-    got = harness.get_data(dataset, data_dir, skip_unreadable, say)
+    got = harness.get_data(
+        dataset, data_dir, skip_unreadable, say, label_from=label_from, patient_from=patient_from
+    )
     card = got.card
     agreed = ["The counts are the card's." if card.total else "Its card has no counts to compare."]
     say(f"{got.name}: {len(got.samples):,} images. Licence: {card.licence or 'not stated'}.")
@@ -39,6 +43,8 @@ def check(
         Option(help="The picture of duplicates.  [default: NAME-duplicates.png in --out]"),
     ] = None,
     json: shared.Json = False,
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
     data_dir: shared.DataDir = None,
     out: Annotated[Path, Option(help="Where the picture of duplicates goes.")] = Path(),
 ) -> None:
@@ -48,7 +54,9 @@ def check(
     from harness.views.data_report import describe_report
 
     sheet = sheet or free_path(out / f"{locate(dataset, data_dir).name}-duplicates.png")
-    report = harness.check_data(dataset, data_dir, classes, sheet)
+    report = harness.check_data(
+        dataset, data_dir, classes, sheet, label_from=label_from, patient_from=patient_from
+    )
     print_json(report) if json else print_blocks(describe_report(report))
     if report.duplicate_pairs:
         say(f"The least similar duplicates are drawn in {sheet}.")
@@ -65,6 +73,8 @@ def split(
     seed: shared.Seed = 0,
     method: Annotated[str | None, Option(help="Whose split, under a paper's protocol.")] = None,
     skip_unreadable: shared.SkipUnreadable = False,
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
     data_dir: shared.DataDir = None,
 ) -> None:
     """Print the split as CSV: path, label, group, split."""
@@ -78,10 +88,12 @@ def duplicates(
     other: Annotated[
         str | None, Argument(help="A second set to look in.", show_default=False)
     ] = None,
-    sheet: Annotated[Path | None, Option(help="Draw the least similar pairs in this PNG.")] = None,
+    sheet: Annotated[
+        Path | None, Option(help="Draw the least similar pairs, aligned, in this PNG.")
+    ] = None,
     skip_unreadable: shared.SkipUnreadable = False,
     data_dir: shared.DataDir = None,
 ) -> None:
-    """Print near-duplicates as CSV: a, b, similarity."""
+    """Print pairs of copies as CSV: a, b, similarity."""
     pairs = harness.duplicates(dataset, other, data_dir, skip_unreadable, sheet)
     print_csv(("a", "b", "similarity"), pairs)

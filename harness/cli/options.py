@@ -11,7 +11,7 @@ from typer import Argument, Option
 import harness
 from harness.common.errors import InputError
 
-_DATASET = "A card's name, a folder of class folders, or a manifest CSV."
+_DATASET = "A card's name, a folder of images, or a table that lists them."
 
 Dataset = Annotated[str, Argument(help=_DATASET, show_default=False)]
 DatasetOption = Annotated[str, Option(help=_DATASET, show_default=False)]
@@ -28,6 +28,23 @@ Folds = Annotated[int, Option(help="Cross-validate: every image is tested once."
 Seed = Annotated[int, Option(help="Decides the split and the training.")]
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Go on without missing or unreadable files, and say so.")
+]
+LabelFrom = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="The column of classes, one finding of many, or folder:N.",
+        show_default=False,
+    ),
+]
+PatientFrom = Annotated[
+    str,
+    Option(
+        metavar="NAME", help="The column of patient ids, folder:N, or none.", show_default=False
+    ),
+]
+SeparateIds = Annotated[
+    bool, Option("--separate-ids", help="Equal patient ids in two data sets are different people.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

@@ -61,6 +61,8 @@ def score(
     classes: shared.Classes = None,
     folds: shared.Folds = 1,
     seed: shared.Seed = 0,
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
     json: shared.Json = False,
     skip_unreadable: shared.SkipUnreadable = False,
     data_dir: shared.DataDir = None,

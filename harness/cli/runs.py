@@ -42,6 +42,9 @@ def run(
     refit: Annotated[
         bool, Option("--refit", help="Fit stored results' models again if the cache lacks them.")
     ] = False,
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
+    separate_ids: shared.SeparateIds = False,
     skip_unreadable: shared.SkipUnreadable = False,
     data_dir: shared.DataDir = None,
     out: shared.Out = Path(),

@@ -1,9 +1,11 @@
 """Data set cards: TOML files that say where a set comes from and how it is laid out."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import msgspec
 
+from harness.common.class_names import squash
 from harness.common.errors import InputError
 from harness.storage.folders import shipped
 
@@ -28,7 +30,7 @@ class Lists(_Layout, tag="lists", frozen=True, kw_only=True):
 
 
 class ImageTable(_Layout, tag="table", frozen=True, kw_only=True):
-    """A CSV file with one row per image."""
+    """A table with one row per image."""
 
     file: str
     columns: dict[str, str] = {}
@@ -38,6 +40,8 @@ class ImageTable(_Layout, tag="table", frozen=True, kw_only=True):
     """The label of all images, where there is no such column."""
     where: dict[str, list[str]] = {}
     """Only rows with one of these values in each of these columns."""
+    recognised_by: list[str] = []
+    """A table with all these headings is this one, under whatever name it is given."""
 
 
 class Ingredient(_Section, frozen=True, kw_only=True):
@@ -61,14 +65,14 @@ class Phantoms(_Layout, tag="phantoms", frozen=True, kw_only=True):
 
 
 class Patients(_Section, frozen=True, kw_only=True):
-    """Where patient ids come from, if not from a column as it stands."""
+    """Where patient ids come from, if not from a column or a name as it stands."""
 
-    in_name: list[str] = []
-    """Regular expressions on the file's name; the first group is the id."""
     in_id: str = ""
     """A regular expression that cuts a listed id down to its first group."""
     table: ImageTable | None = None
     """A table to look file names up in."""
+    in_names: bool = False
+    """Whether the files' names hold ids, in a pattern that the harness knows."""
     runs_of: int = 0
     """Stand-in patients: runs of this many consecutive file numbers in a class."""
     caveat: str = ""
@@ -121,6 +125,16 @@ def card_names() -> list[str]:
     return sorted(path.stem for path in shipped("datasets").glob("*.toml"))
 
 
+def card_of_table(header: Iterable[str]) -> Card | None:
+    headings = set(map(squash, header))
+    for card in map(load_card, card_names()):
+        signs = getattr(card.layout, "recognised_by", [])
+        if signs and headings.issuperset(map(squash, signs)):
+            return card
+    return None
+
+
+@cache
 def load_card(name: str) -> Card:
     path = shipped("datasets") / f"{name}.toml"
     try:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from harness.data.partition import partition
-from harness.data.scan import THUMBNAIL
+from harness.data.patients import patient_key
 from harness.data.split import Indices, LabelledDataset
 from harness.data.thumbnails import cell_means, outer_cells
 from harness.scoring import metrics
@@ -61,13 +61,14 @@ def check_dataset(data: LabelledDataset) -> DataReport:
     members = {
         name: np.flatnonzero(data.labels == index) for index, name in enumerate(data.classes)
     }
+    conflicts = [(samples[a].path, samples[b].path) for a, b, _ in data.conflicts()]
     return DataReport(
         name=data.dataset.name,
         fingerprint=data.dataset.fingerprint,
         classes={
             name: ClassCount(
                 len(rows),
-                len({samples[row].patient.casefold() for row in rows} - {""}),
+                len({patient_key(samples[row].patient) for row in rows} - {""}),
                 len({data.groups[row] for row in rows}),
                 sum(bool(samples[row].mask) for row in rows),
             )
@@ -76,11 +77,11 @@ def check_dataset(data: LabelledDataset) -> DataReport:
         attributes=dict(Counter(name for row in data.rows for name in samples[row].attributes)),
         largest_group=max(Counter(data.groups).values()),
         duplicate_pairs=len(data.duplicates),
-        conflicts=[(samples[pair.a].path, samples[pair.b].path) for pair in data.conflicts()],
+        conflicts=[(min(paths), max(paths)) for paths in conflicts],
         official_overlap=_official_overlap(data),
         shortcuts=_shortcuts(data),
         unusable=data.dataset.skipped,
-        notes=data.dataset.notes,
+        notes=[data.grouping, *data.dataset.notes],
     )
 
 
@@ -103,10 +104,7 @@ def _shortcuts(data: LabelledDataset) -> list[Shortcut]:
 
     samples, files = [dataset.samples[row] for row in rows], [dataset.files[row] for row in rows]
     suffixes = [sample.path.rpartition(".")[2] if "." in sample.path else "" for sample in samples]
-    pixels = dataset.pixels(THUMBNAIL)
-    cells = np.concatenate(
-        [cell_means(pixels[rows[i : i + 4096]]) for i in range(0, len(rows), 4096)]
-    )
+    cells = np.concatenate([cell_means(dataset.thumbnails[row][None]) for row in rows])
     sides = np.log([(file.width, file.height, file.width / file.height) for file in files])
     clues = {
         "source": _categories([sample.source.casefold() for sample in samples]),

@@ -2,14 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
 from harness.common.errors import InputError
 from harness.data.cards import Download
-from harness.data.dataset import Dataset, load_dataset, steps_to_obtain
+from harness.data.choices import Choices
+from harness.data.dataset import Dataset, load_datasets, steps_to_obtain
 from harness.data.locations import Location, locate
 
 
@@ -18,11 +19,26 @@ def get_data(
     data_dir: str | Path | None = None,
     skip_unreadable: bool = False,
     say: Callable[[str], None] = lambda message: None,
+    *,
+    label_from: str = "",
+    patient_from: str = "",
 ) -> Dataset:
     """Download the set if it is absent, and read every file. Its `notes` tell of wrong counts."""
-    location = locate(dataset, data_dir)
-    download(location, say)
-    return load_dataset(location, skip_unreadable)
+    choices = Choices(label_from, patient_from)
+    return get_all([dataset], data_dir, skip_unreadable, choices, say)[0]
+
+
+def get_all(
+    datasets: Sequence[str | Path],
+    data_dir: str | Path | None,
+    skip_unreadable: bool,
+    choices: Choices,
+    say: Callable[[str], None],
+) -> list[Dataset]:
+    locations = [locate(dataset, data_dir) for dataset in datasets]
+    for location in locations:
+        download(location, say)
+    return load_datasets(locations, skip_unreadable, choices)
 
 
 def download(location: Location, say: Callable[[str], None]) -> None:

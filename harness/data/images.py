@@ -5,27 +5,27 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
-from harness.data.attributes import from_dicom
-
-if TYPE_CHECKING:
-    import pydicom
-
-Pixels = NDArray[np.uint8]
+from harness.data.depth import Pixels, Values, to_8_bits
 
 MAX_PIXELS = 64_000_000
 MAX_FILE_BYTES = 512_000_000
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
+    | {".jp2", ".j2k", ".pgm", ".ppm", ".dcm", ".dicom", ".ima"}
 )
-_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|BM.{4}\0{4}|.{128}DICM", re.DOTALL)
-_BIT_DEPTHS = (8, 10, 12, 14, 16)
+_UNSUPPORTED = (".heic", ".heif", ".avif", ".jxl", ".nii", ".nii.gz", ".mha", ".nrrd", ".dcm.gz")
+# Without its preamble, a DICOM file starts with a tag of group 2 or 8.
+_DICOM = rb".{128}DICM|[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)"
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|BM.{4}\0{4}|RIFF.{4}WEBP|GIF8[79]a|" + _DICOM, re.DOTALL
+)
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 
 
 class UnreadableError(Exception):
@@ -42,9 +42,13 @@ class Decoded:
     attributes: dict[str, str] = field(default_factory=dict)
 
 
+def has_image_suffix(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in SUFFIXES or name.lower().endswith(_UNSUPPORTED)
+
+
 def is_image(path: Path) -> bool:
     """Whether a file is meant as an image, by its suffix or else by its first bytes."""
-    if path.suffix.lower() in SUFFIXES:
+    if has_image_suffix(path.name):
         return True
     if not path.is_file():
         return False
@@ -64,9 +68,12 @@ def read_file(path: Path) -> bytes:
 def decode(content: bytes, size: int) -> Decoded:
     """The picture in `content`, scaled to a square of `size`."""
     try:
-        return (_decode_dicom if content[128:132] == b"DICM" else _decode_picture)(content, size)
+        is_dicom = re.match(_DICOM, content, re.DOTALL)
+        return (_decode_dicom if is_dicom else _decode_picture)(content, size)
     except UnidentifiedImageError:
-        raise UnreadableError("not an image in a known format") from None
+        raise UnreadableError(
+            "not in a format that can be read, such as PNG, JPEG or DICOM"
+        ) from None
     except Image.DecompressionBombError:
         raise UnreadableError(f"above the limit of {MAX_PIXELS:,} pixels") from None
     except Exception as error:  # Damaged files make decoders raise errors of any kind.
@@ -77,72 +84,61 @@ def _decode_picture(content: bytes, size: int) -> Decoded:
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
     (width, height), file_format = image.size, image.format or ""
     _check_size(width, height)
+    _require_one_picture(image)
+    if (deep := _deep_values(image, content)) is not None:
+        image = Image.fromarray(to_8_bits(deep, *_declared(image, content)))
     # JPEG can skip the detail and the colour that would be thrown away.
     if (drafted := image.draft("L", (size, size))) and image.size != (width, height):
         # Its last row and column are only partly filled, which the box allows for.
         image = image.resize((size, size), Image.Resampling.BILINEAR, box=drafted[1])
     ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_8_bits(np.asarray(image)))
-    elif image.has_transparency_data:
+    if image.has_transparency_data:
         image = _on_black(image)
     return Decoded(_shrink(image, size), width, height, file_format)
 
 
 def _decode_dicom(content: bytes, size: int) -> Decoded:
-    import pydicom
+    from harness.data.dicom import attributes_of, displayed, patient_of, read_dicom
 
-    dicom = pydicom.dcmread(io.BytesIO(content))
-    if "PixelData" not in dicom:
-        raise UnreadableError("a DICOM file without an image")
-    if int(dicom.get("NumberOfFrames") or 1) > 1:
-        raise UnreadableError(f"a DICOM file with {dicom.NumberOfFrames} frames; save one per file")
+    dicom = read_dicom(content)
     _check_size(dicom.Columns, dicom.Rows)
-    pixels = _as_displayed(dicom)
-    if dicom.PhotometricInterpretation == "MONOCHROME1":
-        pixels = 255 - pixels
-    patient = str(dicom.get("PatientID") or "").strip()
-    pixels = _shrink(Image.fromarray(pixels), size)
-    return Decoded(pixels, dicom.Columns, dicom.Rows, "DICOM", patient, from_dicom(dicom))
+    pixels = _shrink(Image.fromarray(displayed(dicom)), size)
+    tags = (patient_of(dicom), attributes_of(dicom))
+    return Decoded(pixels, dicom.Columns, dicom.Rows, "DICOM", *tags)
 
 
-def _as_displayed(dicom: "pydicom.Dataset") -> Pixels:
-    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi_lut
-
-    stored = dicom.pixel_array
-    if dicom.PhotometricInterpretation == "PALETTE COLOR":
-        return _to_8_bits(apply_color_lut(stored, dicom))
-    if stored.ndim == 3:
-        return _to_8_bits(stored)
-    values = apply_modality_lut(stored, dicom)
-    if dicom.get("VOILUTSequence"):
-        return _to_8_bits(apply_voi_lut(values.astype(np.int32), dicom))
-    if dicom.get("WindowCenter") is not None and dicom.get("WindowWidth"):
-        centre, width = (float(np.ravel(v)[0]) for v in (dicom.WindowCenter, dicom.WindowWidth))
-        return _stretch(values, centre - width / 2, centre + width / 2 - 1)
-    # A file that declares all 16 bits has often not said how many it uses.
-    return _to_8_bits(values, dicom.BitsStored if values is stored and dicom.BitsStored < 16 else 8)
+def _require_one_picture(image: Image.Image) -> None:
+    """A further frame of another size is only a preview."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        size = image.size
+        image.seek(1)
+        if image.size == size:
+            raise UnreadableError("it holds several pictures; save one per file")
+        image.seek(0)
 
 
-def _to_8_bits(values: NDArray[Any], fewest_bits: int = 8) -> Pixels:
-    """Keep the top 8 of the bits in use: detectors' 10 to 14 bits are saved in 16-bit files."""
-    low, high = values.min(), values.max()
-    if not np.isfinite([low, high]).all():
-        raise UnreadableError("it holds values that are not finite")
-    if values.dtype.kind == "f" and low >= 0 and high <= 1:
-        return _stretch(values, 0, 1)
-    if low < 0 or high >= 2**16:
-        return _stretch(values, float(low), float(high))
-    whole = values.astype(np.uint16)
-    depth = next(bits for bits in _BIT_DEPTHS if high < 2**bits and bits >= fewest_bits)
-    if fewest_bits < depth < 16 and not ((whole % 257).any() and (whole % 256).any()):
-        depth = 16  # A dark 8-bit picture that was widened.
-    return (whole >> (depth - 8)).astype(np.uint8)
+def _deep_values(image: Image.Image, content: bytes) -> Values | None:
+    """Upright and grey, if the file has more than 8 bits a channel."""
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(ImageOps.exif_transpose(image))
+    is_deep_png = image.format == "PNG" and content[24] == 16
+    if not is_deep_png and max(_tiff_tag(image, _BITS_PER_SAMPLE) or [8]) <= 8:
+        return None
+    import cv2  # Of 16-bit colour, Pillow gives only the top 8 bits.
+
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
 
 
-def _stretch(values: NDArray[Any], black: float, white: float) -> Pixels:
-    scaled = (values.astype(np.float32) - black) * (255 / max(white - black, 1e-9))
-    return scaled.round().clip(0, 255).astype(np.uint8)
+def _declared(image: Image.Image, content: bytes) -> tuple[int | None, bool]:
+    """The depth, if the file says more than that it fits in 16 bits; and whether 0 is white."""
+    bits = max(_tiff_tag(image, _BITS_PER_SAMPLE) or [16])
+    if image.format == "PNG" and re.search(b"\0\0\0.sBIT[\1-\17]", content.partition(b"IDAT")[0]):
+        return 16, False  # Whatever it was taken at, the picture was then scaled to fill 16 bits.
+    return bits if bits < 16 else None, _tiff_tag(image, _PHOTOMETRIC) == _WHITE_IS_ZERO
+
+
+def _tiff_tag(image: Image.Image, number: int) -> Any:
+    return getattr(image, "tag_v2", {}).get(number)
 
 
 def _on_black(image: Image.Image) -> Image.Image:

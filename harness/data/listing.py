@@ -6,80 +6,120 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.common.class_names import class_of_label, meaning
+from harness.common.class_names import class_of_label, folded, is_class_name, meaning
 from harness.common.errors import InputError, counted
 from harness.data.cards import Card, ImageTable, Lists, Mixture, Patients, load_card
-from harness.data.layouts.folders import read_folders
-from harness.data.layouts.labelling import Labeller
+from harness.data.choices import Choices, folder_level, options, pick
+from harness.data.layouts.findings import choose_finding
+from harness.data.layouts.folders import image_files, read_folders
 from harness.data.layouts.lists import read_lists
-from harness.data.layouts.table import parse_table, read_table_layout
+from harness.data.layouts.several_tables import add_details, combined, manifests_among
+from harness.data.layouts.table import manifests_in
 from harness.data.masks import add_masks
+from harness.data.patients import patient_key
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, stem, walk
+from harness.storage.csv_files import read_table
 from harness.storage.digests import digest
 
 MANIFEST = "manifest.csv"
 
 
-def list_samples(root: Path, card: Card) -> Listing:
+def list_samples(root: Path, card: Card, choices: Choices) -> Listing:
     if isinstance(card.layout, Mixture):
-        return _mix(root, card.layout)
-    listing = _read(root, card)
-    _drop_repeats(listing)
-    samples = _unify_case(listing.samples)
-    if card.discover_classes:
-        names = {label: meaning(label) for label in sorted({sample.label for sample in samples})}
-        samples = [replace(sample, label=names[sample.label]) for sample in samples]
-        mapping = ", ".join(f"{folder} as {name}" for folder, name in names.items())
-        listing.notes.append(f"The class folders are read so: {mapping}.")
-    samples = [_read_name(sample, card) for sample in samples]
-    listing.samples = _add_patients(root, samples, card.patients)
+        listing = _mix(root, card.layout)
+        choose_finding(listing, choices)
+        return listing
+    listing = _read(root, card, choices)
+    card = listing.card or card
+    listing.samples = [_read_name(sample, card) for sample in listing.samples]
+    choose_finding(listing, choices)
+    _unify_labels(listing, card.discover_classes)
+    _drop_repeats(listing, choices.needs_classes)
+    if not listing.chosen.patient_from:
+        listing.samples = _add_patients(root, listing.samples, card.patients)
     add_masks(root, listing)
+    masks = {sample.mask for sample in listing.samples}
+    for reason, paths in listing.passed_over.items():
+        if listing.samples and (count := sum(path not in masks for path in paths)):
+            listing.notes.append(f"Not used ({reason}): {counted(count, 'file')}.")
     return listing
 
 
-def _read(root: Path, card: Card) -> Listing:
+def _read(root: Path, card: Card, choices: Choices) -> Listing:
+    def from_table(table: str, card: Card) -> Listing:
+        return combined(root, manifests_in(root, table, card, choices))
+
     layout = card.layout
     if isinstance(layout, ImageTable) and (root / layout.file).is_file():
-        return read_table_layout(root, layout.file, card, layout)
+        return from_table(layout.file, card)
     if manifest := next((p.name for p in root.iterdir() if p.name.lower() == MANIFEST), None):
-        return read_table_layout(root, manifest, card, ImageTable(file=manifest))
+        return from_table(manifest, replace(card, layout=ImageTable(file=manifest)))
     if isinstance(layout, Lists):
         return read_lists(root, card, layout)
     if isinstance(layout, ImageTable):
         if table := shallowest(walk(root, card.skip), layout.file):
-            return read_table_layout(root, table, card, layout)
+            return from_table(table, card)
         raise InputError(f"{root} lacks {layout.file}.")
-    return read_folders(root, card)
+    return _read_folder(root, card, choices)
 
 
-def _drop_repeats(listing: Listing) -> None:
+def _read_folder(root: Path, card: Card, choices: Choices) -> Listing:
+    """By its tables, if they label most images and no folder has the usual name of a class."""
+    paths = walk(root, card.skip, whole=True)
+    images, aside = image_files(root, paths)
+    manifests, notes = ([], []) if card.licence else manifests_among(root, paths, card, choices)
+    labelled = [manifest for manifest in manifests if manifest.is_labelled]
+    folders = {name for path in images for name in path.split("/")[:-1]}
+    is_chosen = any(pick(choices.label_from, each.sheet.headings) for each in labelled)
+    has_classes = len({meaning(name) for name in folders if is_class_name(name)}) > 1
+    has_classes = (has_classes and not is_chosen) or folder_level(choices.label_from) is not None
+    listed = {file for manifest in labelled for file in manifest.found}
+    if has_classes or len(listed) <= len(images) / 2:
+        listing = read_folders(images, aside, card, choices)
+        if manifests and len({sample.label for sample in listing.samples}) < 2:
+            return combined(root, manifests)  # Its error says what the tables lack.
+        add_details(root, listing, manifests)
+    else:
+        listing = combined(root, manifests)
+        listing.notes.insert(0, "The classes are those of the folder's tables.")
+    listing.notes += notes
+    return listing
+
+
+def _drop_repeats(listing: Listing, must_agree: bool) -> None:
     first: dict[str, Sample] = {}
     for sample in listing.samples:
         earlier = first.setdefault(sample.path, sample)
-        for field in ("label", "patient", "split"):
+        for field in ("label", "patient", "split") if must_agree else ():
             one, other = getattr(earlier, field), getattr(sample, field)
-            if one.casefold() != other.casefold():
+            if one != other and (field != "patient" or patient_key(one) != patient_key(other)):
+                remedy = " To tell one finding from the rest, add one of:" + options(
+                    "label", (one, other)
+                )
                 raise InputError(
                     f"{sample.path} is listed twice, with the {field} '{one}' and '{other}'."
+                    + (remedy if field == "label" else "")
                 )
     if repeats := len(listing.samples) - len(first):
         listing.notes.append(f"Counted once: {counted(repeats, 'repeated row')}.")
     listing.samples = list(first.values())
 
 
-def _unify_case(samples: list[Sample]) -> list[Sample]:
-    """Labels that differ only in case are one class, under its commonest spelling."""
-    counts = Counter(sample.label for sample in samples)
-    spelling = {label.casefold(): label for label in sorted(counts, key=lambda x: (counts[x], x))}
-    return [replace(sample, label=spelling[sample.label.casefold()]) for sample in samples]
+def _unify_labels(listing: Listing, use_standard_names: bool) -> None:
+    """Labels that mean the same are one class, under its commonest spelling."""
+    counts = Counter(sample.label for sample in listing.samples)
+    commonest = {meaning(label): label for label in sorted(counts, key=lambda x: (counts[x], x))}
+    names = {x: meaning(x) if use_standard_names else commonest[meaning(x)] for x in sorted(counts)}
+    listing.samples = [replace(sample, label=names[sample.label]) for sample in listing.samples]
+    if changed := [f"{old} as {new}" for old, new in names.items() if folded(old) != folded(new)]:
+        listing.notes.append(f"Classes are read so: {', '.join(changed)}.")
 
 
 def _read_name(sample: Sample, card: Card) -> Sample:
     def found(rules: dict[str, str], default: str) -> str:
-        name = _name(sample)
         return next(
-            (v for rule, v in rules.items() if re.search(rule, name, re.IGNORECASE)), default
+            (v for rule, v in rules.items() if re.search(rule, sample.name, re.IGNORECASE)), default
         )
 
     label = found(card.label_in_name, sample.label)
@@ -87,22 +127,25 @@ def _read_name(sample: Sample, card: Card) -> Sample:
 
 
 def _add_patients(root: Path, samples: list[Sample], rule: Patients) -> list[Sample]:
+    """By a card's own rules."""
     looked_up = {}
     if rule.table and (table := shallowest(walk(root), rule.table.file)):
-        rows = parse_table(root / table, rule.table, Labeller({}))
-        looked_up = {stem(row.path): row.patient for row in rows}
+        path, patient = (rule.table.columns[name] for name in ("path", "patient"))
+        rows = read_table(root / table, (path, patient), {})
+        looked_up = {stem(row.cells[path]): row.cells[patient] for row in rows}
 
-    def patient(sample: Sample) -> str:
-        name = stem(_name(sample))
+    def identified(sample: Sample) -> Sample:
+        name = stem(sample.name)
         if listed := sample.patient or looked_up.get(name):
             match = re.match(rule.in_id, listed) if rule.in_id else None
-            return match[1] if match else listed
+            origin = sample.patient_from or "a table"
+            return replace(sample, patient=match[1] if match else listed, patient_from=origin)
         if rule.runs_of and (numbers := re.findall(r"\d+", name)):
-            return f"{sample.label} run {(int(numbers[-1]) - 1) // rule.runs_of}"
-        matches = (re.match(pattern, name) for pattern in rule.in_name)
-        return next((match[1] for match in matches if match), "")
+            run = f"{sample.label} run {(int(numbers[-1]) - 1) // rule.runs_of}"
+            return replace(sample, patient=run, patient_from="runs of file numbers")
+        return sample
 
-    return [replace(sample, patient=patient(sample)) for sample in samples]
+    return list(map(identified, samples))
 
 
 def _mix(root: Path, layout: Mixture) -> Listing:
@@ -110,11 +153,11 @@ def _mix(root: Path, layout: Mixture) -> Listing:
     mixed = Listing()
     for part in layout.parts:
         card = load_card(part.card)
-        listing = list_samples(root / part.card, card)
+        listing = list_samples(root / part.card, card, Choices())
         mixed.missing += [f"{part.card}/{missing}" for missing in listing.missing]
         labels = {sample.label for sample in listing.samples}
         classes = class_of_label(labels, card.classes, partial=True)
-        shuffled = sorted(listing.samples, key=lambda sample: digest(_name(sample)))
+        shuffled = sorted(listing.samples, key=lambda sample: digest(sample.name))
         for label, count in part.take.items():
             chosen = [sample for sample in shuffled if classes.get(sample.label) == label][:count]
             mixed.samples += [
@@ -124,12 +167,9 @@ def _mix(root: Path, layout: Mixture) -> Listing:
                     sample.patient and f"{part.card}/{sample.patient}",
                     source=part.card,
                     attributes=sample.attributes,
+                    patient_from=sample.patient_from,
                     mask=sample.mask and f"{part.card}/{sample.mask}",
                 )
                 for sample in chosen
             ]
     return mixed
-
-
-def _name(sample: Sample) -> str:
-    return sample.path.rpartition("/")[2]

@@ -14,6 +14,7 @@ from harness.data.cards import (
     card_names,
     load_card,
 )
+from harness.data.choices import Choices
 from harness.data.frames import frame_root, is_frame, manifest_of
 from harness.data.layouts.labelling import Labeller
 from harness.data.tree import shallowest, walk
@@ -71,12 +72,14 @@ def locate(name: str | Path, data_dir: str | Path | None = None) -> Location:
 
 def _folder_location(root: Path) -> Location:
     """A folder with a card's name and no other classes is that set, and gets its patient rule."""
-    from harness.data.layouts.folders import read_folders  # `harness list` needs no decoder.
+    # `harness list` needs no decoder.
+    from harness.data.layouts.folders import image_files, read_folders
 
     plain = Card(title="A folder of images")
     if root.name in card_names() and (card := load_card(root.name)).downloads:
         if isinstance(card.layout, Folders):
-            labels = {sample.label for sample in read_folders(root, plain).samples}
+            listing = read_folders(*image_files(root, walk(root)), plain, Choices())
+            labels = {sample.label for sample in listing.samples}
             fits = all(Labeller(card.labels).match(label) for label in labels)
         else:
             paths, layout = walk(root), card.layout

@@ -3,18 +3,26 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
 from harness.common.errors import counted
-from harness.data.images import SUFFIXES
+from harness.data.images import has_image_suffix
 from harness.data.samples import Listing
 from harness.data.tree import stem, walk
 
 _LUNG_MASKS = re.compile(r"(lungs?[ _-]?)?masks?", re.IGNORECASE)
 _ENDING = re.compile(r"[ _-](lungs?[ _-]?)?mask$")
+
+
+def masks_among(paths: Iterable[str]) -> dict[str, str]:
+    """Files named as `x_mask.png` beside an `x.png`, and that image."""
+    images = {stem(path).casefold(): path for path in paths if has_image_suffix(path)}
+    named = {path: _ENDING.sub("", name) for name, path in images.items() if _ENDING.search(name)}
+    return {mask: images[name] for mask, name in named.items() if name in images}
 
 
 def add_masks(root: Path, listing: Listing) -> None:
@@ -26,7 +34,7 @@ def add_masks(root: Path, listing: Listing) -> None:
         found = defaultdict(list)
         for name in filter(_LUNG_MASKS.fullmatch, _subfolders(root / folder)):
             for path in map(PurePosixPath, walk(root / folder / name)):
-                if path.suffix.lower() in SUFFIXES:
+                if has_image_suffix(path.name):
                     found[_ENDING.sub("", path.stem.casefold())].append(str(folder / (name / path)))
         return found
 
@@ -36,12 +44,19 @@ def add_masks(root: Path, listing: Listing) -> None:
         return [found for each in (path, *path.parents) if (found := masks_in(str(each)))]
 
     claims, unclear = defaultdict(list), 0
+    aside = [path for paths in listing.passed_over.values() for path in paths]
+    beside = {
+        image: mask
+        for mask, image in masks_among([*aside, *(s.path for s in listing.samples)]).items()
+    }
     for row, sample in enumerate(listing.samples):
         folder, _, name = sample.path.rpartition("/")
         name = stem(name).casefold()
         near = [] if sample.mask else next((m[name] for m in masks_near(folder) if name in m), [])
         # A folder of masks may repeat the folders of the images.
         fitting = [mask for mask in near if _lies_like(mask, folder)]
+        if not sample.mask and beside.get(sample.path):
+            fitting = [beside[sample.path]]
         if len(fitting) == 1:
             claims[fitting[0]].append(row)
         elif fitting:

@@ -5,18 +5,12 @@ from dataclasses import dataclass, field
 import msgspec
 
 from harness.common.errors import InputError
+from harness.data.cards import Card
+from harness.data.choices import Choices
 
 MAX_IMAGES = 500_000
-PART_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
+UNLABELLED = "unlabelled"
+FOLDER_NAMES, FILE_NAMES, TAGS = "folder names", "file names", "DICOM tags"
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -31,6 +25,14 @@ class Sample(msgspec.Struct, frozen=True):
     """Its `age`, `sex` and `view`, and any other column of its table, as written."""
     mask: str = ""
     """The file of its lung mask, as a path like its own, if the data has one."""
+    patient_from: str = ""
+    """Where its patient's id was found, in words."""
+    tagged_patient: str = ""
+    """A second id of its patient, from its DICOM tags."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 @dataclass
@@ -39,6 +41,12 @@ class Listing:
     missing: list[str] = field(default_factory=list)
     """Listed files that cannot be found, each with the reason."""
     notes: list[str] = field(default_factory=list)
+    passed_over: dict[str, list[str]] = field(default_factory=dict)
+    """Files that are no samples, though they may be masks, by the reason."""
+    chosen: Choices = field(default_factory=Choices)
+    """Those of the user's choices that it took up."""
+    card: Card | None = None
+    """The card whose table it turned out to be."""
 
 
 def check_count(count: int, where: object) -> None:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from harness.common.class_names import class_of_label
 from harness.common.errors import InputError, counted
+from harness.data.copies.duplicates import Pair, find_duplicates
 from harness.data.dataset import Dataset
-from harness.data.duplicates import Pair, find_duplicates
-from harness.data.groups import group_names
-from harness.data.partition import partition
+from harness.data.groups import describe_grouping, group_names, originals
+from harness.data.partition import Seed, partition
 from harness.storage.digests import digest
 
 Indices = NDArray[np.intp]
@@ -43,8 +43,21 @@ class LabelledDataset:
     classes: list[str]
     labels: Indices
     """An index into `classes` for each row, or -1 for an image that is left out."""
-    groups: list[str]
     duplicates: list[Pair]
+
+    @cached_property
+    def originals(self) -> Indices:
+        """For each row, the first that shows the same picture."""
+        return np.array(originals(self.dataset, self.duplicates), dtype=np.intp)
+
+    @cached_property
+    def groups(self) -> list[str]:
+        return group_names(self.dataset, self.originals.tolist())
+
+    @property
+    def grouping(self) -> str:
+        samples, rows = self.dataset.samples, self.rows
+        return describe_grouping([samples[r] for r in rows], [self.groups[r] for r in rows])
 
     @property
     def rows(self) -> Indices:
@@ -62,19 +75,20 @@ class LabelledDataset:
         samples = self.dataset.samples
         return [pair for pair in self.duplicates if samples[pair.a].label != samples[pair.b].label]
 
-    def deal(self, rows: Indices, shares: Sequence[float], seed: int) -> list[Indices]:
+    def deal(self, rows: Indices, shares: Sequence[float], seed: Seed) -> list[Indices]:
         groups = [self.groups[row] for row in rows]
         part = partition(groups, self.labels[rows].tolist(), shares, seed)
         return [rows[part == index] for index in range(len(shares))]
 
     def leaks(self, seen: Indices, test: Indices) -> list[str]:
         """For each test row: "copy" or "patient" if `seen` holds one of it or the same, else ""."""
-        rows = set(seen.tolist())
-        copied = rows | {b for a, b, _ in self.duplicates if a in rows}
-        copied |= {a for a, b, _ in self.duplicates if b in rows}
-        groups = {self.groups[row] for row in rows}
+        pictures, groups = set(self.originals[seen].tolist()), {self.groups[row] for row in seen}
         return [
-            "copy" if row in copied else "patient" if self.groups[row] in groups else ""
+            "copy"
+            if self.originals[row] in pictures
+            else "patient"
+            if self.groups[row] in groups
+            else ""
             for row in test.tolist()
         ]
 
@@ -82,15 +96,17 @@ class LabelledDataset:
     def digest(self) -> str:
         """Of all that a result records of the data, which is more than its fingerprint holds."""
         sources = [sample.source for sample in self.dataset.samples]
-        labelling = (self.classes, self.labels.tolist(), self.groups, self.duplicates)
+        labelling = (self.classes, self.labels.tolist(), self.groups, self.originals.tolist())
         return digest(
             self.dataset.fingerprint, labelling, sources, self.notes(), self.dataset.skipped
         )
 
     def notes(self) -> list[str]:
-        notes = list(self.dataset.notes)
-        if conflicts := self.conflicts():
-            notes.append(f"Labels disagree in {counted(len(conflicts), 'pair')} of duplicates.")
+        notes = [self.grouping, *self.dataset.notes]
+        if conflicts := {self.originals[pair.a] for pair in self.conflicts()}:
+            notes.append(
+                f"Labels disagree among the copies of {counted(len(conflicts), 'picture')}."
+            )
         return notes
 
 
@@ -125,8 +141,7 @@ def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDatas
         )
     index = {label: names.index(name) for label, name in class_of.items()}
     labels = np.array([index.get(sample.label, -1) for sample in dataset.samples], dtype=np.intp)
-    duplicates = find_duplicates(dataset)
-    return LabelledDataset(dataset, names, labels, group_names(dataset, duplicates), duplicates)
+    return LabelledDataset(dataset, names, labels, find_duplicates(dataset))
 
 
 def _class_of(dataset: Dataset, classes: int | None) -> dict[str, str]:
@@ -142,5 +157,5 @@ def _require_every_class(data: LabelledDataset, fold: Fold) -> None:
                 f"The class '{data.classes[label]}' cannot be split: with "
                 f"{counted(groups.total(), 'image')} in {counted(len(groups), 'group')} (patients "
                 f"and their duplicates), none is left for the {part} part. "
-                "Add images or drop the class."
+                f"Add images or drop the class. {data.grouping}"
             )

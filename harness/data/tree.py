@@ -2,24 +2,29 @@
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from harness.common.class_names import folded
 from harness.common.errors import InputError, bullet_list
 from harness.data.samples import check_count
+from harness.storage.digests import digest
 
 _LITTER = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information"
     r"|Thumbs\.db|desktop\.ini|DICOMDIR",
     re.IGNORECASE,
 )
-_MASKS = re.compile(r"(.*[ _-])?(lung)?masks?", re.IGNORECASE)
+_HIDDEN_IMAGE = re.compile(r"\.[^_].*\.(png|jpe?g|tiff?|bmp|dcm)", re.IGNORECASE)
+MASKS = re.compile(r"(.*[ _-])?(lung)?masks?", re.IGNORECASE)
 
 
-def walk(root: Path, skip: Sequence[str] = ()) -> list[str]:
-    """The files below `root`, sorted, without system litter, masks and the `skip` folders."""
+def walk(root: Path, skip: Sequence[str] = (), whole: bool = False) -> list[str]:
+    """The files below `root`, sorted, without system litter and the `skip` folders.
+
+    Hidden files and folders of masks are left out too, unless the `whole` is asked for.
+    """
     found: list[str] = []
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_refuse):
@@ -34,10 +39,14 @@ def walk(root: Path, skip: Sequence[str] = ()) -> list[str]:
             name
             for name in subfolders
             if not _LITTER.fullmatch(name)
-            and not _MASKS.fullmatch(name)
+            and (whole or not MASKS.fullmatch(name))
             and not any(f"/{prefix}{name}".endswith(f"/{end}") for end in skip)
         )
-        found += [prefix + name for name in names if not _LITTER.fullmatch(name)]
+        found += [
+            prefix + name
+            for name in names
+            if not _LITTER.fullmatch(name) or (whole and _HIDDEN_IMAGE.fullmatch(name))
+        ]
         check_count(len(found), root)
     if garbled := [ascii(path) for path in found if re.search("[\ud800-\udfff]", path)]:
         raise InputError(f"These names in {root} are not UTF-8. Rename them:{bullet_list(garbled)}")
@@ -54,47 +63,24 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0] or name
 
 
+def name_digests(paths: Sequence[str]) -> dict[str, str]:
+    """A digest of each file's name without its suffix, with as many folders as make it unique."""
+    parts = {path: folded(without_suffix(path)).split("/") for path in paths}
+    names, depth = {}, 0
+    while parts:
+        depth += 1
+        endings = {path: "/".join(each[-depth:]) for path, each in parts.items()}
+        counts = Counter(endings.values())
+        for path, ending in endings.items():
+            if counts[ending] == 1 or depth > len(parts[path]):
+                names[path] = digest(ending if counts[ending] == 1 else [path])
+                del parts[path]
+    return names
+
+
+def without_suffix(path: str) -> str:
+    return re.sub(r"\.[^\W\d]\w{1,4}$", "", path)
+
+
 def _refuse(error: OSError) -> None:
     raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-class NotFoundError(Exception):
-    """A listed name matches no file, or several."""
-
-
-class Locator:
-    """Matches paths as people type them: with backslashes, in another case, without a suffix."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._folders: dict[PurePosixPath, dict[str, list[str]]] = {}
-
-    def find(self, written: str) -> str:
-        path = PurePosixPath(written.replace("\\", "/"))
-        if path.is_relative_to(self.root):
-            path = path.relative_to(self.root)
-        if not os.path.isfile(self.root / path):  # noqa: PTH113 - Path raises on overlong names
-            found = PurePosixPath(path.anchor)
-            for part in path.parts[bool(path.anchor) :]:
-                found /= part if part == ".." else self._entry(found, part)
-            path = found
-        return str(path)
-
-    def _entry(self, folder: PurePosixPath, name: str) -> str:
-        if folder not in self._folders:
-            entries = defaultdict(list)
-            if (self.root / folder).is_dir():
-                for entry in sorted(path.name for path in (self.root / folder).iterdir()):
-                    for key in {_folded(entry), _folded(stem(entry))}:
-                        entries[key].append(entry)
-            self._folders[folder] = entries
-        matches = self._folders[folder].get(_folded(name), [])
-        if name in matches:
-            return name
-        if len(matches) != 1:
-            raise NotFoundError(f"could be {' or '.join(matches)}" if matches else "no such file")
-        return matches[0]

@@ -14,7 +14,7 @@ from PIL import Image
 from harness.common.errors import InputError, MethodError
 from harness.data.dataset import load_dataset
 from harness.data.locations import locate
-from harness.data.split import Fold, Split, label_dataset
+from harness.data.split import Fold, LabelledDataset, Split
 from harness.execution.progress import Progress
 from harness.execution.task_runner import TaskRunner
 from harness.experiment.experiment import Experiment
@@ -144,7 +144,9 @@ def _generated_split(scratch: Path, classes: int) -> Split:
         for index in range(2 * _IMAGES_PER_CLASS):
             pixels = rng.integers(150, size=(64, 64)) + label * 100 // classes
             Image.fromarray(pixels.astype(np.uint8)).save(folder / str(label) / f"{index}.png")
-    data = label_dataset(load_dataset(locate(folder)))
+    dataset = load_dataset(locate(folder))
+    labels = np.array([int(sample.label) for sample in dataset.samples])
+    data = LabelledDataset(dataset, list(map(str, range(classes))), labels, duplicates=[])
     train, val = data.deal(data.rows, (0.5, 0.5), seed=0)
     return Split(data, [Fold(train, val, val)])
 

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from harness.common.errors import InputError, unknown
+from harness.data.choices import Choices
 from harness.data.frames import is_frame, manifest_of
 from harness.experiment.budgets import BUDGETS, COUNTS, Budget
 from harness.plugin.space import Value
@@ -39,6 +40,9 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     published: bool = False
     skip_unreadable: bool = False
     data_dir: str | None = None
+    label_from: str = ""
+    patient_from: str = ""
+    separate_ids: bool = False
     settings: dict[str, Value] = {}
     """`--set`: a count of the budget, or a stage's setting as NAME or STAGE.NAME."""
     external: tuple[str, ...] = ()
@@ -61,6 +65,10 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         split = (self.protocol, self.classes, self.folds, self.seed)
         training = (self.budget, self.published, frozenset(self.settings.items()), self.backend)
         return self.method, split, training
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.label_from, self.patient_from)
 
     @property
     def rules(self) -> Protocol:

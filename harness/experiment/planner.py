@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness.common.errors import InputError, MethodError
 from harness.common.threads import cpu_count
-from harness.data.download import get_data
+from harness.data.download import get_all
 from harness.data.split import LabelledDataset, Split, label_dataset
 from harness.execution.pool import Hardware, LocalPool
 from harness.execution.task_runner import Deadline, TaskRunner
@@ -81,9 +81,8 @@ class Planner:
     ) -> None:
         run, self._plugins = asked[0], {plugin.name: plugin for plugin in plugins}
         names = (run.dataset, *run.external)
-        dataset, *self._others = (
-            get_data(n, run.data_dir, run.skip_unreadable, say) for n in names
-        )
+        dataset, *self._others = get_all(names, run.data_dir, run.skip_unreadable, run.choices, say)
+        self._separate_ids = run.separate_ids
         self.data, self._locate = label_dataset(dataset, run.classes), cache(_located)
         if run.classes and self.data.has_default_classes():
             asked = [replace(each, classes=None) for each in asked]
@@ -133,7 +132,7 @@ class Planner:
             raise MethodError(f"its paper's steps cannot split this data: {error}") from None
 
     def _external_sets(self, split: Split) -> list[ExternalSet]:
-        return [external_set(other, split) for other in self._others]
+        return [external_set(other, split, self._separate_ids) for other in self._others]
 
 
 def _narrowed(experiment: Experiment, method: MethodDescription | None) -> Experiment:

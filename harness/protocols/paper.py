@@ -31,8 +31,7 @@ class Paper(Protocol):
         rows, paper, seed = data.rows, request.paper, request.seed
         combinations = request.combinations
         if paper.deduplicate:
-            included = set(rows.tolist())
-            rows = np.setdiff1d(rows, [pair.b for pair in data.duplicates if pair.a in included])
+            rows = rows[np.sort(np.unique(data.originals[rows], return_index=True)[1])]
         size = _class_size(data, rows, paper, combinations)
         items = np.stack([rows, np.zeros_like(rows)], axis=1)
         if size and not self.by_group:
@@ -108,6 +107,7 @@ def _cut(
 
 def _shuffled(data: LabelledDataset, items: Items, seed: int) -> Items:
     keys = [
-        digest(seed, data.dataset.digests[row], combination) for row, combination in items.tolist()
+        digest(seed, data.dataset.name_digests[row], combination)
+        for row, combination in items.tolist()
     ]
     return items[np.argsort(np.array(keys, dtype=str), kind="stable")]

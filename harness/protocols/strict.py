@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.data.partition import Seed
 from harness.data.split import Fold, Indices, LabelledDataset, Split
 from harness.protocols.protocol import Protocol, SplitRequest
 
@@ -18,10 +19,10 @@ class Strict(Protocol):
             train, val, test = data.deal(data.rows, SHARES, seed)
             return Split(data, [Fold(train, val, test)])
         tests = data.deal(data.rows, [1 / folds] * folds, seed)
-        return Split(data, [around_test(data, test, seed) for test in tests])
+        return Split(data, [around_test(data, test, (seed, n)) for n, test in enumerate(tests)])
 
 
-def around_test(data: LabelledDataset, test: Indices, seed: int) -> Fold:
+def around_test(data: LabelledDataset, test: Indices, seed: Seed) -> Fold:
     """Validation is cut from the rest by group, in the strict split's proportion."""
     train, val = data.deal(np.setdiff1d(data.rows, test), SHARES[:2], seed)
     return Fold(train, val, test)

@@ -22,10 +22,10 @@ def current(results: Iterable[Stored]) -> list[Stored]:
 
 
 def on_one_data_set(one: Stored, other: Stored) -> bool:
-    """Whether their data lay in one place, or is identical, name and all."""
+    """Whether their data has one name, and lay in one place or is identical."""
     first, second = one.result.data, other.result.data
-    is_identical = (first.name, first.fingerprint) == (second.name, second.fingerprint)
-    return is_identical or not one.places.isdisjoint(other.places)
+    is_near = first.fingerprint == second.fingerprint or not one.places.isdisjoint(other.places)
+    return first.name == second.name and is_near
 
 
 def _claims(stored: Stored, failed: bool) -> tuple[Hashable, list[Hashable]]:
@@ -35,7 +35,7 @@ def _claims(stored: Stored, failed: bool) -> tuple[Hashable, list[Hashable]]:
     # A card's name stands for any copy of its set, and each copy keeps its own results.
     return row, [
         (
-            (failed, result.experiment.identity, origin.resolved(stored.out)),
+            (failed, result.data.name, result.experiment.identity, origin.resolved(stored.out)),
             "" if origin.path else result.data.fingerprint,
         )
         for origin in result.origins

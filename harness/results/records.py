@@ -10,7 +10,7 @@ from harness.plugin.paper import Headline
 from harness.plugin.versions import PluginVersion
 from harness.results.origins import Origin
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -48,6 +48,8 @@ class External(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     key: str = ""
     """A digest of all that its predictions record of the data."""
     duplicates_dropped: int
+    patients_dropped: int | None = None
+    """Formats 1 and 2 left out no patients."""
     unmatched_dropped: int
     notes: list[str]
 

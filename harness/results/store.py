@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness.common.errors import InputError
 from harness.experiment.budgets import BUDGETS
 from harness.protocols import PROTOCOLS
-from harness.results import format_1
+from harness.results import format_1, format_2
 from harness.results.records import FORMAT, Result
 from harness.scoring.predictions import Predictions
 from harness.storage.digests import bytes_digest, digest
@@ -151,7 +151,7 @@ def load(path: Path, shipped: bool = False) -> Stored:
         if fields.get("checksum") != _checksum(fields):
             raise DamagedError("the record was edited or damaged")
         fields = format_1.migrate(fields, path.parents[3]) if version == 1 else fields
-        result = msgspec.convert(fields, Result)
+        result = msgspec.convert(format_2.migrate(fields) if version in (1, 2) else fields, Result)
         contents = {name: _read_lines(predictions_path(path, name)) for name in result.files}
     except msgspec.DecodeError:
         raise DamagedError("the record was edited or damaged") from None

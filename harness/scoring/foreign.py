@@ -19,7 +19,7 @@ _HEADINGS = {
     "path": HEADINGS["path"],
     "label": r"(y?true|actual|gold|groundtruth|truth|target)(label|class)?|class",
     "predicted": r"y?pred(iction|icted)?(label|class)?",
-    "group": HEADINGS["patient"],
+    "group": f"{HEADINGS['patient']}|{HEADINGS['group']}",
     "fold": "",
 }
 

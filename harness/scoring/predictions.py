@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.storage.csv_files import unescape, write_table
+from harness.storage.csv_files import write_table
+from harness.storage.sheets import unescape
 
 Array = NDArray[Any]
 _COLUMNS = ("path", "label", "predicted", "group", "fold", "source", "leak")

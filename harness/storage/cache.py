@@ -16,7 +16,7 @@ import msgspec
 from filelock import FileLock
 
 from harness.common.errors import InputError
-from harness.storage.digests import digest
+from harness.storage.digests import bytes_digest, digest
 from harness.storage.files import naming, write_atomically
 from harness.storage.folders import cache_dir
 
@@ -25,6 +25,7 @@ SEAL = "seal.json"
 KINDS = (
     *("pixels", "models", "outputs", "trials", "timings", "weights"),
     *("files", "duplicates", "phantoms", "methods", "verdicts", "scratch", "frames"),
+    *("thumbnails", "keypoints", "indexes"),
 )
 """The only folders that are measured and pruned, whatever else HARNESS_CACHE holds."""
 
@@ -98,6 +99,24 @@ def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[],
     entry = CacheEntry(kind, key)
     cached_folder(kind, key, lambda _: entry.write(compute()))
     return entry.read(value_type)
+
+
+def remember(kind: str, key: str, value: object) -> None:
+    """Keep a value that, unlike an entry, is replaced as things change."""
+    content = msgspec.msgpack.encode(value)
+    write_atomically(cache_dir() / kind / key, bytes_digest(content).encode() + content)
+
+
+def recall(kind: str, key: str, value_type: type[T]) -> T:
+    """What was last remembered; an empty value if that is absent or damaged."""
+    path = cache_dir() / kind / key
+    stored = path.read_bytes() if path.is_file() else b""
+    checksum, content = stored[:32], stored[32:]
+    if checksum != bytes_digest(content).encode():
+        return value_type()
+    with suppress(PermissionError):
+        os.utime(path)
+    return msgspec.msgpack.decode(content, type=value_type)
 
 
 @contextmanager

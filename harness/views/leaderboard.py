@@ -14,7 +14,8 @@ from harness.results.tables import Results, Table
 from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent
 
 LEGEND = (
-    "Scores are percentages on test images, with 95% intervals that count patients, not images. "
+    "Scores are percentages on test images, with 95% intervals that count groups (a patient's "
+    "images and their copies). "
     "Balanced accuracy ranks. ≈ marks a row that cannot be told from the leader (a paired "
     "permutation test with Holm's correction), and † one whose validation loss was still falling "
     "when its budget ran out. Fit time leaves out the search; latency is for one image."
@@ -140,8 +141,10 @@ def external_notes(rows: Sequence[Row]) -> list[str]:
         dropped = (
             f"{counted(record.duplicates_dropped, 'duplicate')} of training or validation images"
         )
+        if record.patients_dropped is not None:
+            dropped += f", and {counted(record.patients_dropped, 'other image')} of their patients"
         if record.unmatched_dropped:
-            dropped += f" and {counted(record.unmatched_dropped, 'image')} of other classes"
+            dropped += f", and {counted(record.unmatched_dropped, 'image')} of other classes"
         name = record.origin.text if namesakes[record.name] > 1 else record.name
         labels[" ".join([f"External, {name}: {held}, without {dropped}.", *record.notes])].append(
             row.label

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness.common.errors import counted
+from harness.experiment.external_sets import SEPARATE_IDS
 from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.training_plan import TrainingPlan
 from harness.results.records import Data
@@ -27,8 +28,11 @@ def describe_plans(plans: Sequence[TrainingPlan], pending: Sequence[TrainingPlan
             parts = one.split.folds[0].parts().items()
             intro = f"Images: {', '.join(f'{len(r):,} {part}' for part, r in parts)}. {intro}"
         heading = f"Plan: {title(one.experiment, Data.of(one.split.data))}"
+        notes = [one.split.data.grouping]
+        if any(each.patients_dropped for each in one.external) and not one.experiment.separate_ids:
+            notes.append(f"External images of training patients are left out. {SEPARATE_IDS}")
         blocks.append(
-            Grid(heading, ["Method", "Input", "Work"], rows, intro, left=[0, 1, 2]).as_text()
+            Grid(heading, ["Method", "Input", "Work"], rows, intro, notes, [0, 1, 2]).as_text()
         )
     return "\n\n".join(blocks) + "\n"
 

@@ -128,7 +128,12 @@ def test_a_worker_on_the_device_keeps_the_plugin_contract(cli, device):
 
 @pytest.mark.parametrize("template", ["torch", "keras"])
 def test_a_run_learns_and_records_its_device_and_memory(cli, textures, device, template):
-    for library in (template, "scipy"):  # SciPy, for the intervals, is too large for the bundle.
+    for library in (
+        "cv2",
+        "faiss",
+        template,
+        "scipy",
+    ):  # SciPy, for the intervals, is too large for the bundle.
         pytest.importorskip(library, exc_type=ImportError)
     harness.new_method("mine", template)
     options = {"budget": "smoke", "published": True, "settings": {"epochs": 6}, "device": device}

@@ -1,61 +1,89 @@
-"""Class folders, with or without train, val and test folders."""
+"""Class folders, perhaps with folders for parts, sites and patients above or below them."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness.common.errors import counted
+from harness.common.class_names import meaning
 from harness.data.cards import Card
+from harness.data.choices import NONE, Choices, folder_level, pick
 from harness.data.images import is_image
+from harness.data.layouts import levels
 from harness.data.layouts.labelling import Labeller
-from harness.data.samples import PART_NAMES, Listing, Sample
-from harness.data.tree import walk
+from harness.data.layouts.levels import Names
+from harness.data.masks import masks_among
+from harness.data.samples import FOLDER_NAMES, UNLABELLED, Listing, Sample
+from harness.data.tree import MASKS
 
-FEWEST_PATIENT_FOLDERS = 5
-"""Fewer folders than this within a class are taken for subtypes or sources."""
+
+def image_files(root: Path, paths: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Of a whole walk, the images; and the other files, by why they are passed over."""
+    aside: dict[str, list[str]] = {}
+    masks, present = masks_among(paths), set(paths)
+
+    def reason(path: str) -> str:
+        *folders, name = path.split("/")
+        if not is_image(root / path):
+            return "not images" if folders else "top"
+        if name.startswith("."):
+            return "hidden"
+        if path in masks or any(map(MASKS.fullmatch, folders)):
+            return "masks of no image"
+        return "in a second copy of the whole folder" if _repeats(root, path, present) else ""
+
+    for path in paths:
+        aside.setdefault(reason(path), []).append(path)
+    aside.pop("top", None)
+    return aside.pop("", []), aside
 
 
-def read_folders(root: Path, card: Card) -> Listing:
-    paths = [path for path in walk(root, card.skip) if is_image(root / path)]
-    folders = {path: _folders_without_part(path) for path in paths}
-    labeller = Labeller(card.labels)
-    depth = 0 if card.labels else _class_depth(set(folders.values()))
+def read_folders(
+    paths: Sequence[str], aside: dict[str, list[str]], card: Card, choices: Choices
+) -> Listing:
+    folders = levels.names_and_parts({path.rpartition("/")[0] for path in paths})
+    trees, labeller = {names for names, _ in folders.values()}, Labeller(card.labels)
+    class_level, patient_level = map(folder_level, (choices.label_from, choices.patient_from))
+    if card.labels:
+        classes = {n: i for n in trees for i in reversed(range(len(n))) if labeller.match(n[i])}
+    else:
+        classes = (
+            levels.class_levels(trees, choices.needs_classes)
+            if class_level is None
+            else dict.fromkeys(trees, class_level)
+        )
+        classes = {names: level for names, level in classes.items() if level < len(names)}
+    labels = {names: labeller.match(names[level]) or "" for names, level in classes.items()}
+    meanings = {names: meaning(label) for names, label in labels.items()}
+    patients: dict[Names, str] = {}
+    if patient_level is not None:
+        patients = {names: names[patient_level] for names in classes if patient_level < len(names)}
+    elif not pick(choices.patient_from, [NONE]):
+        patients = levels.patient_folders(classes, meanings)
+    sites = {} if card.labels else levels.site_folders(classes, meanings, patients)
 
-    classed: list[tuple[str, str, str]] = []
-    subfolders = defaultdict(set)
-    for path, names in folders.items():
-        for level in range(depth, len(names)):
-            if label := labeller.match(names[level]):
-                below = [name for name in names[level + 1 :] if name.lower() != "images"]
-                classed.append((path, label, below[0] if below else ""))
-                subfolders[label].update(below[:1])
-                break
-
-    by_patient = {label for label in subfolders if len(subfolders[label]) >= FEWEST_PATIENT_FOLDERS}
-    listing = Listing(
-        [
-            Sample(path, label, subfolder if label in by_patient else "", _part(path))
-            for path, label, subfolder in classed
-        ]
+    listing, stray = Listing(), []
+    for path in paths:
+        names, part = folders[path.rpartition("/")[0]]
+        if names in labels:
+            patient = patients.get(names, "")
+            facts = (labels[names], patient, part, sites.get(names, ""))
+            listing.samples.append(Sample(path, *facts, patient_from=patient and FOLDER_NAMES))
+        elif choices.needs_classes or card.labels:
+            stray.append(path)
+        else:
+            listing.samples.append(Sample(path, UNLABELLED, split=part))
+    listing.passed_over = aside | {"outside the class folders": stray}
+    listing.chosen = Choices(
+        "" if class_level is None or card.labels or not labels else f"folder:{class_level + 1}",
+        "" if patient_level is None or not patients else f"folder:{patient_level + 1}",
     )
-    if by_patient:
-        listing.notes.append("The folders within a class are taken for patients.")
-    if classed and (stray := len(paths) - len(classed)):
-        listing.notes.append(f"Not used: {counted(stray, 'image')} outside the class folders.")
     return listing
 
 
-def _folders_without_part(path: str) -> tuple[str, ...]:
-    return tuple(name for name in path.split("/")[:-1] if name.lower() not in PART_NAMES)
-
-
-def _part(path: str) -> str:
-    names = (name.lower() for name in reversed(path.split("/")[:-1]))
-    return next((PART_NAMES[name] for name in names if name in PART_NAMES), "")
-
-
-def _class_depth(folders: set[tuple[str, ...]]) -> int:
-    """The first level at which folders differ; any above it only wrap the data."""
-    depth = 0
-    while len({names[depth] for names in folders if len(names) > depth}) == 1:
-        depth += 1
-    return depth if any(len(names) > depth for names in folders) else max(depth - 1, 0)
+def _repeats(root: Path, path: str, present: set[str]) -> bool:
+    """Whether it is `x/x/file` beside an `x/file` of the same size, as some archives unpack."""
+    parts = [root.name, *path.split("/")]
+    for level in range(len(parts) - 2):
+        twin = "/".join(parts[1 : level + 1] + parts[level + 2 :])
+        if parts[level] == parts[level + 1] and twin in present:
+            return (root / twin).stat().st_size == (root / path).stat().st_size
+    return False

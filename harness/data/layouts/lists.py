@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from harness.common.errors import InputError, counted
 from harness.data.cards import Card, Lists
-from harness.data.images import SUFFIXES
+from harness.data.images import has_image_suffix
 from harness.data.layouts.labelling import Labeller
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, walk
-from harness.storage.csv_files import read_text
+from harness.storage.sheets import read_text
 
+LISTS = "the lists"
 _SOURCE_SPELLINGS = {"rnsa": "rsna"}
 
 
@@ -24,21 +25,22 @@ def parse_list(path: Path, labeller: Labeller, split: str = "") -> list[Sample]:
         if not words:
             continue
         where = f"{path}, line {number}"
-        has_source = len(words) > 3 and not _is_file_name(words[-2])
+        has_source = len(words) > 3 and not has_image_suffix(words[-2])
         has_source = has_source and labeller.match(words[-1]) is None
         source = words.pop().lower() if has_source else ""
         if len(words) < 3:
             raise InputError(f"{where}: expected 'patient file label [source]', not '{line[:80]}'.")
         label = labeller.require(words[-1], where)
         source = _SOURCE_SPELLINGS.get(source, source)
-        samples.append(Sample(words[-2], label, " ".join(words[:-2]), split, source))
+        patient = " ".join(words[:-2])
+        samples.append(Sample(words[-2], label, patient, split, source, patient_from=LISTS))
     return samples
 
 
 def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
     paths = walk(root, card.skip)
     by_name = defaultdict(list)
-    for path in filter(_is_file_name, paths):
+    for path in filter(has_image_suffix, paths):
         by_name[path.rpartition("/")[2]].append(path)
 
     listing, labeller = Listing(), Labeller(card.labels)
@@ -57,7 +59,3 @@ def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
     if unlisted := sum(map(len, by_name.values())) - len({s.path for s in listing.samples}):
         listing.notes.append(f"Not used: {counted(unlisted, 'unlisted image')}.")
     return listing
-
-
-def _is_file_name(word: str) -> bool:
-    return word[word.rfind(".") :].lower() in SUFFIXES
