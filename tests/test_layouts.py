@@ -16,8 +16,8 @@ from tests.helpers import noise, write_image
 from tests.test_cards import COHEN
 from tests.test_images import dicom
 
-NIH = """Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,\
-OriginalImage[Width,Height],
+NIH = """Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,\
+View Position,OriginalImage[Width,Height],
 00000001_000.png,Cardiomegaly,0,1,58,M,PA,2682,2749
 00000001_001.png,Cardiomegaly|Effusion,1,1,58,M,PA,2894,2729
 00000002_000.png,No Finding,0,2,81,F,AP,2500,2048

@@ -370,7 +370,7 @@ def test_a_frame_is_read_as_the_same_manifest_would_be(cli, frame):
     merged = outcome.predictions().merge(frame.astype({"path": str}), on="path")
     assert len(merged) == 48
     assert (merged.label_x == merged.label_y).all()
-    with pytest.raises(harness.InputError, match="no header with the columns path, label"):
+    with pytest.raises(harness.InputError, match="which column holds the classes"):
         harness.run("thumbnail", frame[["path"]])
 
 

@@ -72,7 +72,7 @@ def decode(content: bytes, size: int) -> Decoded:
         return (_decode_dicom if is_dicom else _decode_picture)(content, size)
     except UnidentifiedImageError:
         raise UnreadableError(
-            "not in a format that can be read, such as PNG, JPEG or DICOM"
+            "not an image in a known format, such as PNG, JPEG or DICOM"
         ) from None
     except Image.DecompressionBombError:
         raise UnreadableError(f"above the limit of {MAX_PIXELS:,} pixels") from None

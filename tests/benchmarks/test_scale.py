@@ -28,6 +28,17 @@ def private_bytes(process):
     return total
 
 
+def time_and_memory(cli, line, output=subprocess.DEVNULL):
+    began, peak = time.perf_counter(), 0
+    with cli.start(line, stdout=output, stderr=None) as process:
+        watched = psutil.Process(process.pid)
+        while process.poll() is None:
+            peak = max(peak, private_bytes(watched))
+            time.sleep(0.05)
+    assert process.returncode == 0
+    return time.perf_counter() - began, peak
+
+
 @pytest.mark.parametrize("images", [6000, 60_000])
 def test_private_memory_stays_under_3_gb(cli, real_weights, smallest, images):
     if smallest and images > 6000:
@@ -36,14 +47,6 @@ def test_private_memory_stays_under_3_gb(cli, real_weights, smallest, images):
     patients = dict.fromkeys(("COVID-19", "normal", "viral"), 20 if smallest else images // 6)
     write_phantoms(cli.folder / "set", Phantoms(patients=patients, size=64, seed=1))
     for line in COMMANDS:
-        began, peak = time.perf_counter(), 0
-        with cli.start(line, stdout=subprocess.DEVNULL, stderr=None) as process:
-            watched = psutil.Process(process.pid)
-            while process.poll() is None:
-                peak = max(peak, private_bytes(watched))
-                time.sleep(0.05)
-        FACTS.append(
-            f"{images:,} images, {line}: {time.perf_counter() - began:.1f} s, {peak / 1e9:.2f} GB"
-        )
-        assert process.returncode == 0
+        seconds, peak = time_and_memory(cli, line)
+        FACTS.append(f"{images:,} images, {line}: {seconds:.1f} s, {peak / 1e9:.2f} GB")
         assert 0 < peak < 3e9

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ def choose_finding(listing: Listing, choices: Choices) -> None:
     if listing.chosen.label_from or not choices.needs_classes:
         return
     labels = Counter(sample.label for sample in listing.samples)
-    findings = {label: _findings(label, labels) for label in labels}
+    findings = _findings(labels)
     counts = Counter[str]()
     for label, count in labels.items():
         counts.update(dict.fromkeys(findings[label], count))
@@ -46,7 +47,12 @@ def choose_finding(listing: Listing, choices: Choices) -> None:
         )
 
 
-def _findings(label: str, labels: Counter[str]) -> list[str]:
-    """A comma may be part of a name, so it divides only where a piece is a label by itself."""
-    pieces = [piece for piece in map(str.strip, re.split(r"[|;,]", label)) if piece]
-    return pieces if "|" in label or any(piece in labels for piece in pieces) else [label]
+def _findings(labels: Collection[str]) -> dict[str, list[str]]:
+    """A comma or a bar may be part of a name, so it divides only where a piece recurs."""
+    pieces = {x: [p for p in map(str.strip, re.split(r"[|;,]", x)) if p] or [x] for x in labels}
+    alone, with_bars = set(labels), Counter(p for x in labels if "|" in x for p in set(pieces[x]))
+    are_lists = any(count > 1 or p in alone for p, count in with_bars.items())
+    return {
+        label: own if (are_lists and "|" in label) or alone.intersection(own) else [label]
+        for label, own in pieces.items()
+    }
