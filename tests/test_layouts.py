@@ -184,6 +184,15 @@ def test_what_a_table_leaves_out_is_counted_and_the_rest_are_attributes(cli):
     }
 
 
+def test_marks_are_numbers_however_written_and_a_stray_one_is_named(cli):
+    put(cli.folder, CHEXPERT_FILES)
+    clean = read(cli.write("x.csv", CHEXPERT), label_from="Pleural Effusion")
+    typed = CHEXPERT.replace("-1.0", "\N{MINUS SIGN}1").replace(",1.0\n", ",1.00E+00\n")
+    assert read(cli.write("x.csv", typed), label_from="Pleural Effusion") == clean
+    with pytest.raises(harness.InputError, match=r"line 5: Pleural Effusion is '#REF!'"):
+        read(cli.write("x.csv", CHEXPERT.replace("-1.0", "#REF!")), label_from="Pleural Effusion")
+
+
 def test_two_findings_of_one_table_keep_their_results_apart(cli):
     findings = ["Edema", "Mass", "Edema|Mass", "No Finding"]
     put(cli.folder, [f"{n}.png" for n in range(40)])

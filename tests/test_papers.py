@@ -10,6 +10,7 @@ from harness.data.split import label_dataset
 from harness.experiment.planner import describe_all, split_for
 from harness.plugin.discovery import select
 from harness.protocols import PAPER
+from harness.results import store
 from tests.helpers import read_csv
 
 
@@ -148,3 +149,19 @@ def test_ablations_share_what_they_do_not_change(demo_run, cli):
     rows = cli.rows()
     assert rows["covidnet-svm-default"]["settings"]["defaultsvm"] == {"scale": 1, "box": 1}
     assert rows["fusion-no-selection"]["settings"]["heads"]["features"] == "all"
+
+
+def test_nothing_is_chosen_on_test_data_under_paper_grouped(cli, patches):
+    steps = "repeats=(Repeat((0.6, 0.2, 0.2)),) * 2, pick_head_on_test=True, headline='best'"
+    path = cli.plugin("mine", declared=f", paper=PaperProtocol({steps})")
+    path.write_text(
+        path.read_text().replace("LogUniform(1e-3, 1, default=0.05)", "Choice([0.05, 0.1])")
+    )
+    found = {}
+    for protocol in ("paper", "paper-grouped"):
+        (row,) = harness.run("mine", patches, protocol=protocol, budget="smoke").rows
+        result = store.load((cli.folder / row["predictions"]).with_suffix(".json")).result
+        trials = [fold.stages[0].trials for fold in result.folds]
+        saw_test = any(trial.test_accuracy is not None for each in trials for trial in each)
+        found[protocol] = (list(map(len, trials)), saw_test, result.headline)
+    assert found == {"paper": ([2, 0], True, "best"), "paper-grouped": ([2, 2], False, "mean")}

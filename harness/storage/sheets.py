@@ -16,7 +16,7 @@ MAX_BYTES = 200_000_000
 MAX_CELLS = 100_000_000
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 FORMULA = re.compile(r"'*[=+\-@\t\r](?![\d.]*$)")
 
 Line = tuple[int, list[str]]
@@ -95,7 +95,9 @@ def workbook_rows(path: Path) -> dict[str, list[list[str]]]:
         _check_workbook(path)
         with CalamineWorkbook.from_path(path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            return {name: _cells(book.get_sheet_by_name(name)) for name in shown}
+            return {
+                name: _cells(book.get_sheet_by_name(name, load_merged_cells=True)) for name in shown
+            }
     except (CalamineError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read the workbook {path}: {error}.") from None
 

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from harness.common.class_names import is_class_name, meaning, squash
+from harness.common.class_names import is_class_name, squash
 from harness.common.errors import InputError, counted
 from harness.data.attributes import standard_names
 from harness.data.choices import options, pick
@@ -21,6 +23,7 @@ _STATES = {
     **dict.fromkeys(_EMPTY, "blank"),
     "-1": "uncertain",
 }
+_MINUS = "\N{MINUS SIGN}"
 _UNLABELLED = re.compile(r"unlabell?ed")
 
 
@@ -46,6 +49,7 @@ def read_labels(sheet: Sheet, taken: Collection[int | None], choice: str) -> Lab
         if place in indicators and not places_of([chosen], *SPELLINGS["label"]):
             first = choice if pick(choice, [chosen]) == choice else choice.split(",")[0].strip()
             return _one_indicator(sheet, place, indicators, pick(first, [chosen]) or first, chosen)
+        _require_no_stray_mark(sheet, place)
         return Labels(label_cells(sheet, place), [place], chosen=chosen)
     if named:
         place = _among_rivals(sheet, named)
@@ -84,9 +88,26 @@ def _indicators(sheet: Sheet, taken: Collection[int | None]) -> dict[int, list[s
     for place, heading in enumerate(sheet.header):
         if place not in taken and heading and heading not in standard:
             cells = [cells[place] for _, cells in sheet.lines]
-            if all(meaning(cell) in _STATES for cell in set(cells)) and any(cells):
-                found[place] = [_STATES[meaning(cell)] for cell in cells]
+            if all(map(_state, set(cells))) and any(cells):
+                found[place] = list(map(_state, cells))
     return found
+
+
+@lru_cache(maxsize=256)
+def _state(cell: str) -> str:
+    with suppress(ValueError):
+        cell = f"{float(cell.replace(',', '.').replace(_MINUS, '-')):g}"
+    return _STATES.get(cell.lower(), "")
+
+
+def _require_no_stray_mark(sheet: Sheet, place: int) -> None:
+    """One slip in a column of ones and zeros must not turn it into a column of names."""
+    stray = [(line, cells[place]) for line, cells in sheet.lines if not _state(cells[place])]
+    if len(stray) == 1 and len(sheet.lines) > 3 and not re.fullmatch(r"\d+", stray[0][1]):
+        raise InputError(
+            f"{sheet.where}, line {stray[0][0]}: {sheet.headings[place]} is '{stray[0][1]}', "
+            "where the other rows have 1, 0 or -1."
+        )
 
 
 def _one_indicator(
@@ -94,7 +115,7 @@ def _one_indicator(
 ) -> Labels:
     states, notes = indicators[place], []
     counts = Counter(states)
-    if counts["blank"] and counts["absent"] and sum("blank" in s for s in indicators.values()) < 3:
+    if counts["blank"] and counts["absent"] and sum("blank" in s for s in indicators.values()) < 2:
         label_cells(sheet, place)  # Only in a table of many findings does a blank mean "not seen".
     if counts["blank"]:
         notes.append(
