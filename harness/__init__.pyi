@@ -3,6 +3,7 @@ from .api.catalogue import list_datasets as list_datasets
 from .api.catalogue import list_methods as list_methods
 from .api.datasets import check_data as check_data
 from .api.datasets import duplicates as duplicates
+from .api.datasets import overlap as overlap
 from .api.datasets import split as split
 from .api.explanations import explain as explain
 from .api.explanations import trials as trials

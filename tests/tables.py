@@ -7,7 +7,9 @@ from decimal import Decimal
 import numpy as np
 from sklearn import metrics
 
-from harness.results.claims import METRICS, OVERALL, Claim, Figure
+from harness.reported.claims import OVERALL, Claim, Figure
+
+METRICS = ("accuracy", "precision", "recall", "specificity", "fpr", "f1", "mcc")
 
 
 def random_matrices(rng, runs, classes=None, most=20_000):

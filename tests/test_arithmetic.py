@@ -9,9 +9,12 @@ import pytest
 import harness
 from harness.auditor import relations
 from harness.auditor.arithmetic import judge
-from harness.auditor.readings import families, fits, unit_choices
-from harness.results.claims import OVERALL, Claim, Figure, read_claims
-from tests.tables import figures_of, random_claim
+from harness.auditor.checkable import checkable
+from harness.auditor.readings import families, first_fit
+from harness.reported.claims import OVERALL, Claim, Figure
+from harness.reported.reader import read_claims
+from tests.forms import SHARES, by_class, of_model
+from tests.tables import random_claim
 
 
 def verdicts(method):
@@ -41,7 +44,7 @@ def test_covidnets_figures_fit_245_of_253_and_a_mean_of_five():
     assert "245 of 253" in judge(overall(total=253, accuracy="96.84")).reason
 
 
-def test_the_fusion_papers_rows_break_two_relations_by_small_gaps():
+def test_the_fusion_papers_rows_break_two_relations():
     (audit,) = harness.audit("fusion")
     broken = {
         verdict.model: {conflict.rule for conflict in verdict.conflicts}
@@ -59,7 +62,7 @@ def test_the_fusion_papers_rows_break_two_relations_by_small_gaps():
         "WNN, fused, cxr-tb",
     ):
         assert relations.ACCURACY_NOT_RECALL in broken[headline]
-    assert any("The gaps are small" in finding for finding in audit.steps[0].findings)
+    assert Counter(verdict.verdict for verdict in audit.verdicts)["impossible"] == 73
 
 
 def test_sqnets_table_5_is_impossible_for_any_class_sizes():
@@ -94,40 +97,58 @@ def test_true_means_and_tables_without_sizes_are_never_impossible(runs, sized):
     assert found["possible"] >= 10
 
 
-def test_verdicts_on_small_tables_are_those_of_trying_every_matrix():
+def every_matrix(sizes):
+    rows = [
+        [r for r in itertools.product(range(n + 1), repeat=len(sizes)) if sum(r) == n]
+        for n in sizes
+    ]
+    return list(itertools.product(*rows))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("sizes", [(9, 14), (3, 4, 5), (None, None)])
+def test_verdicts_on_small_tables_are_those_of_trying_every_matrix(sizes):
+    """Without sizes, there are 13 images in all."""
     rng, found = np.random.default_rng(1), Counter()
-    for sizes in [(9, 14), (3, 4, 5)] * 40:
-        rows = [
-            [r for r in itertools.product(range(n + 1), repeat=len(sizes)) if sum(r) == n]
-            for n in sizes
-        ]
-        every = np.array(list(itertools.product(*rows)))[:, None]
-        true = figures_of(every[rng.integers(len(every)), 0], "macro", "recall")
-        keys = [key for key in true if key[0] in (OVERALL, "c0")]
-        figures = [
-            Figure(
-                *keys[i], Decimal(f"{np.clip(true[keys[i]] + rng.choice([0, 0.03]), -1, 1):.2f}")
+    splits = [sizes] if all(sizes) else [(n, 13 - n) for n in range(1, 13)]
+    every = np.array([matrix for split in splits for matrix in every_matrix(split)])[:, None]
+    ours = {"balanced": "balanced_accuracy"}
+    for _ in range(50):
+        matrix, way = every[rng.integers(len(every)), 0], rng.choice(["class", "macro", "weighted"])
+        true = {("c0", name, OVERALL): value for name, value in by_class(matrix).iloc[0].items()}
+        true |= {
+            (OVERALL, n, way.replace("class", "")): v
+            for n, v in of_model(matrix, way).items()
+            if n in SHARES
+        }
+        keys, figures = [key for key, value in true.items() if np.isfinite(value)], []
+        for label, name, average in (keys[i] for i in rng.choice(len(keys), 4, replace=False)):
+            value = true[label, name, average]
+            value += 0.04 * (rng.random() < 0.25) * (name in SHARES) * np.sign(0.5 - value)
+            figures.append(
+                Figure(label, ours.get(name, name), Decimal(f"{value:.2f}"), average=average)
             )
-            for i in rng.choice(len(keys), 3, replace=False)
-        ]
-        claim = replace(overall(sizes), figures=figures)
-        readings = (
-            r
-            for ways in families(claim, next(unit_choices(figures)), len(sizes))
-            for r in itertools.product(*ways)
-        )
+        claim = replace(overall(sizes, total=int(matrix.sum())), figures=figures)
+        (form,) = checkable(claim)
+        readings = families(form.claim, form.choices(widest=True)[0], sizes)
         expected = (
-            "possible" if any(fits(reading, every).any() for reading in readings) else "impossible"
+            "possible"
+            if any(first_fit(options, every) for _, options in readings)
+            else "impossible"
         )
-        verdict = judge(claim, seconds=60).verdict
-        assert verdict == expected, claim
-        found[verdict] += 1
-    assert min(found["possible"], found["impossible"]) > 15
+        assert judge(claim, seconds=60).verdict == expected, claim
+        found[expected] += 1
+    assert min(found["possible"], found["impossible"]) > 8
 
 
 def test_without_sizes_only_what_holds_for_all_sizes_is_checked():
-    assert judge(overall(precision="90.0", recall="80.0", f1="88.0")).verdict == "impossible"
-    assert judge(overall(precision="90.0", recall="80.0", f1="84.0")).verdict == "possible"
+    def verdict(f1, average):
+        claim = overall(precision="90.0", recall="80.0", f1=f1)
+        return judge(replace(claim, figures=[replace(f, average=average) for f in claim.figures]))
+
+    assert verdict("88.0", "macro").verdict == "impossible"
+    assert verdict("84.0", "macro").verdict == "possible"
+    assert "F1 as a" in verdict("88.0", "").condition
 
 
 def test_a_time_out_is_undecided():
@@ -155,8 +176,8 @@ CLEAN = (
         CLEAN.replace("95.50", "9.550E+01"),
         "Table 2\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("1200", '"1,200"').replace("2000", "2000.0").replace(",,", ",-,"),
-        CLEAN.replace("recall", "Sensitivity (%)")
-        .replace("overall", "Macro avg")
+        CLEAN.replace("recall", "Recall (%)")
+        .replace("overall", "Total")
         .replace("\nNet,w", "\n,w"),
     ],
 )
@@ -170,11 +191,10 @@ def test_a_table_as_people_type_it_gives_the_same_claim(tmp_path, text):
     ("old", "new", "cause"),
     [
         ("95.50", "955.0", "line 2: the recall '955.0' is neither"),
-        ("95.50", "high", "line 2: the recall 'high' is not a number"),
         ("800", "80.5", "line 3: the support '80.5'"),
         ("well", "Sick", "the class 'Sick' twice"),
         ("2000", "1000", "have 2,000 images, but its overall row has 1,000"),
-        ("accuracy,recall", "auc,kappa", "no figures"),
+        ("accuracy,recall", "auc,loss", "no figures"),
     ],
 )
 def test_a_bad_table_gets_its_cause(tmp_path, old, new, cause):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness.data.patients import patient_key
+from harness.common.ids import patient_key
 from harness.data.split import label_dataset
 from tests.helpers import noise, read_csv
 from tests.test_images import dicom

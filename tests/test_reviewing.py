@@ -19,7 +19,7 @@ def test_a_table_is_held_against_the_card_and_ends_with_questions(cli):
     cli.write("table.csv", TABLE)
     (verdict,) = cli.json("audit table.csv")
     assert (verdict["model"], verdict["verdict"]) == ("Net", "impossible")
-    text = " ".join(cli("audit table.csv --dataset covidx").stdout.split())
+    text = " ".join(cli("audit table.csv --dataset covidx --details").stdout.split())
     assert "153 COVID test images, from 76" in text
     assert "children at one hospital" in text
     assert text.endswith("?")
@@ -39,7 +39,7 @@ def test_an_audit_prints_the_commands_that_complete_it(cli, patches):
     for command in commands:
         cli(command)
     harness.run("mine", "demo", budget="smoke", external=[patches])
-    text = " ".join(cli("audit mine").stdout.split())
+    text = " ".join(cli("audit mine --details").stdout.split())
     assert "Not run yet" not in text
     for words in (
         "adapted: smoke budget",
@@ -51,7 +51,7 @@ def test_an_audit_prints_the_commands_that_complete_it(cli, patches):
     ):
         assert words in text
     harness.run("mine", "demo", budget="paper", protocol="paper", published=True)
-    assert "paper (re-run; published)" in cli("audit mine").stdout
+    assert "paper (re-run; published)" in cli("audit mine --details").stdout
 
 
 def test_external_sets_lose_their_duplicates_and_match_classes_by_meaning(cli, patches):
@@ -86,6 +86,10 @@ def test_score_gives_the_leaderboards_numbers(cli, stored):
         "label,predicted\nsick,sick\nsick,well\nwell,well\n",
         "Results\ny_true;y_pred\nSick;SICK\nsick;well\n\nwell;Well\n",
         "label,p_sick,p_well\nsick,0.9,0.1\nsick,0.4,0.6\nwell,0.2,0.8\n",
+        "y_true,y_pred\n0,0.0\n0,1.0\n1,1.0\n",
+        "y_true,y_pred\n0,False\n0,True\n1,True\n",
+        "label,predicted\nlung opacity,Lung_Opacity\nlung opacity,Normal\nnormal,healthy\n",
+        "y_true,y_pred\n0,0.1\n0,0.6\n1,1\n",
         "label;prob_sick\nsick;0,9\nsick;40%\nwell;0,2\n",
     ],
 )
@@ -100,12 +104,38 @@ def test_score_takes_labels_or_probabilities(cli, text):
         ("label,p_a,p_b\na,0.9,0.9\n", "line 2: the probabilities sum to 1.8"),
         ("label,p_a,p_b\na,3.1,-2\n", "not a probability"),
         ("label,predicted\na,b\nb,\n", "line 3: the predicted ''"),
+        ("label,predicted\nNA,a\nb,b\n", "line 2: the label 'NA' is no class"),
+        ("label,predicted\na,0.3\nb,0.6\n", "Head their column p_a or p_b"),
+        ("label,predicted,prob\na,a,0.9\nb,b,0.6\nc,c,0.7\n", "but 3 classes"),
+        ("path,label,predicted\n" + "x,a,a\n" * 50 + "y,b,b\n", r"x \(50 times\)"),
         ("label,predicted\nsick,0\nwell,1\n", "share no class"),
     ],
 )
 def test_bad_predictions_get_their_cause(cli, text, cause):
     with pytest.raises(harness.InputError, match=cause):
         harness.score(cli.write("theirs.csv", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,prob\ncovid,0.9\ncovid,0.4\nnormal,0.2\nnormal,0.45",
+        "label,pred,prob\nb,b,0.9\nb,a,0.4\na,a,0.2\na,a,0.45",
+        "label,pred,prob\nb,b,0.1\nb,a,0.6\na,a,0.8\na,a,0.55",
+        "label,pred,prob\nb,b,0.9\nb,a,0.6\na,a,0.8\na,a,0.55",
+    ],
+)
+def test_one_column_of_probabilities_is_understood(cli, text):
+    notes = []
+    scores = harness.score(cli.write("theirs.csv", text), say=notes.append)
+    assert (scores.overall["auc"], scores.overall["accuracy"]) == (0.75, 0.75)
+    assert "read as" in notes[0]
+
+
+def test_missing_groups_are_no_patient_and_unused_columns_are_named(cli):
+    cli.write("theirs.csv", "label,pred,patient,logit\na,a,NA,1\na,b,NA,2\nb,b,7,3\nb,b,7.0,4")
+    assert harness.score("theirs.csv").groups == 3
+    assert "not used: logit" in cli("score theirs.csv").stderr
 
 
 def test_score_checks_that_the_test_images_are_covered_exactly(cli):

@@ -9,6 +9,7 @@ from harness.data.choices import IMAGES_ONLY, Choices
 from harness.data.copies.duplicates import find_duplicates
 from harness.data.dataset import load_datasets
 from harness.data.locations import locate
+from harness.data.overlap import OverlapReport, find_overlap
 from harness.data.split import label_dataset
 from harness.execution.process import keras_backend
 from harness.experiment.experiment import Experiment
@@ -94,3 +95,15 @@ def duplicates(
         one, another = paths if others else sorted(paths)
         rows.append({"a": one, "b": another, "similarity": similarity})
     return rows
+
+
+def overlap(
+    a: str | Path,
+    b: str | Path,
+    data_dir: str | Path | None = None,
+    *,
+    patient_from: str = "",
+    separate_ids: bool = False,
+) -> OverlapReport:
+    """Every file, copy and patient that two lists, tables or folders share."""
+    return find_overlap(locate(a, data_dir), locate(b, data_dir), patient_from, separate_ids)

@@ -7,8 +7,9 @@ from typing import Any
 
 from harness.common.errors import InputError
 from harness.plugin.discovery import BUILT_IN, find_plugins
+from harness.reported.claims import Claim
+from harness.reported.reader import headline_claims
 from harness.results import store
-from harness.results.claims import Claim, headline_claims
 from harness.results.tables import Results, read_results
 from harness.storage.files import free_path, write_output
 from harness.views.leaderboard import render

@@ -18,7 +18,7 @@ from harness.auditor.arithmetic import SECONDS
 from harness.common.errors import InputError, MethodError
 from harness.experiment.records import StageRecord
 from harness.plugin.discovery import find_plugins
-from harness.results.claims import claims_beside
+from harness.reported.reader import claims_beside
 from harness.results.lookup import Which
 from harness.results.rows import Row
 from harness.results.tables import Table, read_results

@@ -1,5 +1,6 @@
 """Scoring and comparing predictions, ours or anybody's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,16 @@ class Comparison:
     """The leaderboard table that the stored results stand in, if any."""
 
 
-def score(predictions: str | Path, dataset: str | Path | None = None, **options: Any) -> Scores:
+def score(
+    predictions: str | Path,
+    dataset: str | Path | None = None,
+    *,
+    say: Callable[[str], None] = lambda note: None,
+    **options: Any,
+) -> Scores:
     """Metrics with intervals. With `dataset`, the rows must be exactly its split's test images.
 
-    The options are the fields of `Experiment`.
+    The options are the fields of `Experiment`. `say` is told of columns that are not used.
     """
     expected = None
     if dataset:
@@ -45,7 +52,7 @@ def score(predictions: str | Path, dataset: str | Path | None = None, **options:
             row["path"]: (row["label"], row["group"]) for row in rows if row["split"] == "test"
         }
         expected = Expected(sorted({row["label"] for row in rows}, key=str.casefold), images)
-    return score_predictions(read_predictions(Path(predictions), expected))
+    return score_predictions(read_predictions(Path(predictions), expected, say))
 
 
 def compare(
@@ -55,12 +62,15 @@ def compare(
     *,
     metric: str = "balanced_accuracy",
     out: str | Path = ".",
+    say: Callable[[str], None] = lambda note: None,
 ) -> Comparison:
     """`a` less `b` on the same test images. Each is a method or a CSV file of predictions."""
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
     methods = [
-        str(n) for n in (a, b) if not (Path(n).is_file() or Path(n).suffix.lower() == ".csv")
+        str(n)
+        for n in (a, b)
+        if not (Path(n).is_file() or Path(n).suffix.lower() in (".csv", ".xlsx"))
     ]
     rows, tables = {}, []
     if methods:
@@ -71,7 +81,8 @@ def compare(
             found = [find_row(results, methods[0], which)]
         rows, tables = dict(zip(methods, found, strict=True)), [results.table_of(r) for r in found]
     sides = [
-        rows[str(n)].predictions if str(n) in rows else read_predictions(Path(n)) for n in (a, b)
+        rows[str(n)].predictions if str(n) in rows else read_predictions(Path(n), say=say)
+        for n in (a, b)
     ]
     names = [rows[str(name)].label if str(name) in rows else str(name) for name in (a, b)]
     table = " against ".join(dict.fromkeys(each.title for each in tables))

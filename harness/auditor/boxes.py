@@ -1,7 +1,6 @@
 """Ranges of hits and false alarms for each class, narrowed to what a reading allows.
 
-Every metric of a class rises with its hits and falls with its false alarms, so two corners of any
-rectangle bound it there. Nothing that could fit is ever cut away.
+Two corners of a rectangle bound every quantity there, so nothing that could fit is ever cut away.
 """
 
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from harness.auditor.readings import EPSILON, Span, Target, class_weights, harmonic
-from harness.scoring import metrics
+from harness.auditor.quantities import Quantities, harmonic
+from harness.auditor.readings import Target, class_weights
+from harness.auditor.spans import EPSILON, Span
 from harness.scoring.predictions import Array
 
 CELLS = 48
@@ -24,8 +24,8 @@ class Cells:
 
     first: Array
     last: Array
-    least: dict[str, Array]
-    most: dict[str, Array]
+    least: Quantities
+    most: Quantities
 
     @classmethod
     def covering(cls, first: Array, last: Array, size: int, total: int) -> "Cells":
@@ -35,25 +35,14 @@ class Cells:
         ]
         firsts = np.stack(np.meshgrid(edges[0][:-1], edges[1][:-1]), -1).reshape(-1, 2)
         lasts = np.stack(np.meshgrid(edges[0][1:], edges[1][1:]), -1).reshape(-1, 2) - 1
-
-        def at(hits: Array, alarms: Array, undefined_precision: float) -> dict[str, Array]:
-            called = (hits + alarms).astype(float)
-            values = metrics.against_rest(
-                hits, np.array(float(size)), called, np.array(float(total))
-            )
-            return values | {
-                "precision": np.where(called == 0, undefined_precision, values["precision"])
-            }
-
-        return cls(
-            firsts, lasts, at(firsts[:, 0], lasts[:, 1], 0), at(lasts[:, 0], firsts[:, 1], 1)
-        )
+        least = Quantities.at(firsts[:, 0], lasts[:, 1], size, total, undefined=0)
+        most = Quantities.at(lasts[:, 0], firsts[:, 1], size, total, undefined=1)
+        return cls(firsts, lasts, least, most)
 
     def where(self, kept: Array) -> "Cells":
-        least, most = (
-            {name: v[kept] for name, v in side.items()} for side in (self.least, self.most)
+        return Cells(
+            self.first[kept], self.last[kept], self.least.where(kept), self.most.where(kept)
         )
-        return Cells(self.first[kept], self.last[kept], least, most)
 
     def plane(self, metric: str) -> tuple[Array, Span]:
         """Slopes, and bounds on what is left of the metric after the slopes times the counts."""

@@ -9,7 +9,7 @@ from harness.data.cards import Folders, Patients, load_card
 from harness.data.choices import IMAGES_ONLY
 from harness.data.dataset import load_dataset
 from harness.data.locations import locate
-from harness.results.claims import Claim
+from harness.reported.claims import Claim
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.auditor.boxes import Box, separable
-from harness.auditor.readings import EPSILON, Reading, Target, class_weights
-from harness.scoring import metrics
+from harness.auditor.quantities import Quantities
+from harness.auditor.readings import Reading, Target, class_weights
+from harness.auditor.spans import EPSILON
 from harness.scoring.predictions import Array
 
 MOST_LISTED, MOST_PAIRS, MOST_CANDIDATES = 1_500_000, 60_000_000, 2000
@@ -58,11 +59,14 @@ class _Sieve:
         for index, (first, last, size) in enumerate(
             zip(box.first, box.last, box.sizes, strict=True)
         ):
-            hits, alarms = np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1].astype(float)
-            values = metrics.against_rest(hits, size * 1.0, hits + alarms, box.sizes.sum() * 1.0)
+            hits, alarms = np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1]
+            values = Quantities.at(hits, alarms, size, box.sizes.sum(), undefined=np.nan)
             weights = [class_weights(target.scope, box.sizes)[index] for target in targets]
             self.tables.append(
-                [w * values[t.metric] for w, t in zip(weights, targets, strict=True)]
+                [
+                    w * values[t.metric] if w else 0.0 * hits
+                    for w, t in zip(weights, targets, strict=True)
+                ]
             )
 
     def passed(self, hits: Array, alarms: Array) -> Array:
@@ -73,10 +77,10 @@ class _Sieve:
                 table[number][rows[..., index], columns[..., index]]
                 for index, table in enumerate(self.tables)
             )
-            kept = (value >= target.low - EPSILON) & (value <= target.high + EPSILON)
-            if target.metric == "precision":  # It is 0/0 for a class that is never called.
-                for index in np.flatnonzero(self.first.sum(1) == 0):
-                    kept |= (rows[..., index] == 0) & (columns[..., index] == 0)
+            # Whatever 0/0 was taken for, the last check decides.
+            kept = np.isnan(value) | (value >= target.low - EPSILON) & (
+                value <= target.high + EPSILON
+            )
             left, right = (np.broadcast_to(side, np.shape(kept))[kept] for side in (left, right))
             rows, columns = hits[left] - self.first[:, 0], alarms[right] - self.first[:, 1]
         left, right = (side.ravel() for side in np.broadcast_arrays(left, right))

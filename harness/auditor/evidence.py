@@ -7,7 +7,7 @@ import numpy as np
 from harness.auditor.runs import Runs
 from harness.auditor.step import Step
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
-from harness.results.claims import OVERALL
+from harness.reported.claims import OVERALL
 from harness.results.rows import Row
 from harness.scoring.paired import paired_difference, unpaired_difference
 from harness.scoring.predictions import Predictions
@@ -34,6 +34,22 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
         elif claim or protocol is STRICT:
             step.commands.append(runs.command([runs.method], protocol, runs.paper or runs.strict))
     step.findings += _differences(runs)
+    if accuracies := [
+        f"{percent(row.scores.overall['accuracy'])} under {protocol.name}"
+        for protocol, row in protocols.items()
+        if row
+    ]:
+        said = [f"On {runs.data_name}, our accuracy is {', '.join(accuracies)}."]
+        if claim:
+            said.insert(0, f"The paper reports {claim.accuracy_text}.")
+        if claim and any(runs.departures(row) for row in protocols.values() if row):
+            said.append("Runs are adapted, so a shortfall is no evidence against the paper.")
+        step.gist.append(" ".join(said))
+    if runs.paper and (leaked := sum(runs.paper.leak_counts().values())):
+        step.gist[-1] += (
+            f" Under its own protocol, {leaked:,} of {runs.paper.scores.overall.support:,} test "
+            "images had a copy or their patient in training."
+        )
     if runs.paper and any(runs.paper.leak_counts().values()):
         step.questions.append("What is the accuracy when patients are split before anything else?")
     return step
@@ -53,6 +69,7 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
                 f"{points(margin.value, margin.interval)}, {p_value(margin.p_value)}: "
                 f"{margin.verdict}."
             )
+    step.gist += step.findings
     if lacking := [name for name in baselines if name not in found]:
         step.commands.append(
             runs.command(lacking if strict else [runs.method, *lacking], STRICT, strict)
@@ -82,6 +99,9 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
     step.findings.append(
         f"Mean recall over their classes: {measured(pooled.overall, 'balanced_accuracy')}; "
         f"always giving one of those answers scores {percent(1 / classes)}."
+    )
+    step.gist.append(
+        f"On {', '.join(each.name for each in row.result.external)}: m{step.findings[-1][1:]}"
     )
     return step
 

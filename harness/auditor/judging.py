@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from harness.auditor.arithmetic import Verdict, judge
+from msgspec.structs import replace
+
+from harness.auditor.arithmetic import judge
+from harness.auditor.explaining import smallest_mend
+from harness.auditor.verdicts import Verdict
 from harness.common.threads import cpu_count
-from harness.results.claims import Claim
+from harness.reported.claims import Claim
 from harness.storage.cache import CacheEntry, cached_value
 from harness.storage.digests import digest
 from harness.storage.versions import source_digest
@@ -15,8 +19,7 @@ _ROWS_PER_PROCESS = 12
 
 
 def judge_all(claims: Sequence[Claim], seconds: float) -> list[Verdict]:
-    code = source_digest("auditor/*.py", "scoring/*.py", "results/claims.py")
-    keys = [digest(claim, list(claim.supports), code) for claim in claims]
+    keys = list(map(_key, claims))
     entries = (CacheEntry("verdicts", key) for key in keys)
     verdicts = {entry.key: entry.read(Verdict) for entry in entries if entry.exists()}
     fresh = {key: claim for key, claim in zip(keys, claims, strict=True) if key not in verdicts}
@@ -25,6 +28,22 @@ def judge_all(claims: Sequence[Claim], seconds: float) -> list[Verdict]:
         if verdict.verdict != "undecided":  # More time may decide it.
             cached_value("verdicts", key, Verdict, partial(verdicts.__getitem__, key))
     return [verdicts[key] for key in keys]
+
+
+def with_mend(claim: Claim, verdict: Verdict, seconds: float) -> Verdict:
+    """An impossible verdict with the smallest change that would mend it, which takes a search."""
+
+    def mended() -> Verdict:
+        return replace(verdict, mend=smallest_mend(claim, verdict, seconds))
+
+    if verdict.verdict != "impossible":
+        return verdict
+    return cached_value("verdicts", digest(_key(claim), seconds), Verdict, mended)
+
+
+def _key(claim: Claim) -> str:
+    code = source_digest("auditor/*.py", "scoring/*.py", "reported/claims.py")
+    return digest(claim, list(claim.supports), code)
 
 
 def _judged(claims: Sequence[Claim], seconds: float) -> Iterable[Verdict]:

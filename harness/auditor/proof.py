@@ -13,10 +13,11 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from harness.auditor.boxes import Box, narrowed, separable
 from harness.auditor.enumeration import candidates
-from harness.auditor.readings import Reading, Span, Target, class_weights, fits
+from harness.auditor.quantities import LINEAR
+from harness.auditor.readings import Reading, Target, class_weights, fits
+from harness.auditor.spans import Span
 from harness.scoring.predictions import Array
 
-LINEAR = ("recall", "specificity", "accuracy")
 _SLACK = 1e-4
 """In images: far above the solver's own tolerance, so that it never rejects a true solution."""
 _INFEASIBLE = 2
@@ -68,8 +69,10 @@ def _solve(reading: Reading, box: Box) -> tuple[bool, Array | None]:
     for target in separable(reading, box):
         rows += _constraints(target, box)
     for target in reading:
-        if target.scope == "multiclass":
-            rows.append(_multiclass_constraint(target, box))
+        if target.scope == "multiclass" and target.metric == "kappa":
+            rows += _kappa_constraints(target, box.sizes)
+        elif target.scope == "multiclass":
+            rows.append(_mcc_constraint(target, box))
     slopes = np.array([row[0].ravel() for row in rows])
     bounds = np.array([row[1:] for row in rows]) - (slopes @ box.first.ravel())[:, None]
     scale = np.maximum(np.abs(slopes).max(axis=1), 1e-9)[:, None]
@@ -122,11 +125,23 @@ def _plane(metric: str, box: Box, index: int) -> tuple[Array, Span]:
         "recall": (1 / size, 0, 0),
         "specificity": (0, -1 / (total - size), 1),
         "accuracy": (1 / total, -1 / total, 1 - size / total),
+        "balanced_accuracy": (0.5 / size, -0.5 / (total - size), 0.5),
+        "tp": (1, 0, 0),
+        "fn": (1, 0, -size),
+        "fp": (0, -1, 0),
+        "tn": (0, -1, total - size),
     }[metric]
     return np.array(slopes), (constant, constant)
 
 
-def _multiclass_constraint(target: Target, box: Box) -> Constraint:
+def _kappa_constraints(target: Target, sizes: Array) -> list[Constraint]:
+    """It is a ratio of linear terms, in each class's hits and calls."""
+    total, calls = float(sizes.sum()), np.stack([sizes, sizes], 1)
+    low, high = ([total, 0] - (1 - bound) * calls for bound in (target.low, target.high))
+    return [(low, target.low * total**2, np.inf), (high, -np.inf, target.high * total**2)]
+
+
+def _mcc_constraint(target: Target, box: Box) -> Constraint:
     """The coefficient's numerator is linear; its denominator is bounded over the box."""
     sizes = box.sizes.astype(float)
     total = sizes.sum()

@@ -3,49 +3,72 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from harness.results.claims import OVERALL, Claim, Figure
-from harness.scoring import metrics
+from harness.auditor.quantities import MAY_BE_UNDEFINED, Quantities, harmonic, multiclass, scale_of
+from harness.auditor.spans import EPSILON, Printed, Spans
+from harness.common.class_names import COVID, NON_COVID, NORMAL, meaning
+from harness.reported.claims import (
+    AVERAGE,
+    COUNTS,
+    NEGATIVE,
+    OVERALL,
+    RATIOS,
+    SIGNED,
+    Claim,
+    Figure,
+)
 from harness.scoring.predictions import Array
 
 Scope = int | str
 """A class, or a way of combining the classes."""
-Span = tuple[float, float]
-Spans = dict[Figure, Span]
-EPSILON = 1e-11
+ClassSizes = Sequence[int | None]
 
-_CLASS_ACCURACY = {
+UNDEFINED = (0, 1, np.nan)
+"""What 0/0 may have been taken for. NaN leaves that class out of averages."""
+CLASS_ACCURACY = {
     "recall": "its recall",
     "accuracy": "one against the rest",
     "precision": "its precision",
 }
-_OVERALL_ACCURACY: dict[tuple[Scope, str], str] = {
-    ("weighted", "recall"): "the share of images that are right",
+ACCURACY: tuple[Scope, str] = ("weighted", "recall")
+OVERALL_ACCURACY: dict[tuple[Scope, str], str] = {
+    ACCURACY: "the share of images that are right",
     ("macro", "accuracy"): "the mean of each class against the rest",
     ("macro", "recall"): "the mean recall",
     ("weighted", "accuracy"): "the weighted mean of each class against the rest",
 }
-_SCOPES = {
-    "macro": "a macro average",
-    "weighted": "a weighted average",
-    "micro": "a micro average",
-    "macro-harmonic": "the harmonic mean of macro precision and recall",
-    "weighted-harmonic": "the harmonic mean of weighted precision and recall",
-    "multiclass": "the multi-class coefficient",
-}
+_AVERAGED_FIRST = ("f1", "precision", "recall")
+"""Beside one class's sensitivity and specificity, these are often averages, in this order."""
+_NEVER_AVERAGED = 9
+_OF_ALL = ("accuracy", "balanced_accuracy", *SIGNED)
+"""These are of all classes, even beside one class's figures."""
+
+
+class _Way(NamedTuple):
+    scope: Scope
+    metric: str
+    is_unusual: bool = False
 
 
 @dataclass(frozen=True)
 class Target:
-    """One figure under one meaning: the metric must lie from `low` to `high`."""
+    """One figure under one meaning: the quantity must lie from `low` to `high`."""
 
     figure: Figure
     scope: Scope
     metric: str
     low: float
     high: float
+    divisor: int = 1
+    stretch: float = 1
+    """A micro MCC or the like lies this many times as far from 1 as the quantity does."""
+    is_unusual: bool = False
+
+    def as_printed(self, value: float) -> float:
+        return scale_of(self.figure.metric).back(1 - self.stretch * (1 - value)) * self.divisor
 
 
 Reading = tuple[Target, ...]
@@ -53,92 +76,54 @@ Options = list[list[Target]]
 """For each figure, its meanings, the most usual first."""
 
 
-def span(figure: Figure, percent: bool, slack: float = 0) -> Span:
-    """The fractions that round, or are cut off, to the figure. `slack` is in its last digit."""
-    scale = 100 if percent else 1
-    value, unit = float(figure.value) / scale, 10.0 ** int(figure.value.as_tuple().exponent) / scale
-    below = 1 if figure.value.is_signed() or (figure.metric == "mcc" and not value) else 0.5
-    above = 0.5 if figure.value < 0 else 1
-    low, high = value - (below + slack) * unit, value + (above + slack) * unit
-    # Both ends count, since floating point can cut 0.29 down to 0.28. But 1 is exact.
-    if abs(high - 1) < EPSILON and figure.metric != "mcc":
-        high -= 100 * EPSILON
-    return low, high
+def families(claim: Claim, spans: Spans, sizes: ClassSizes) -> Iterator[tuple[int, Options]]:
+    """Each joint choice of the positive class, the averaged figures and a class's accuracy.
 
-
-def unit_choices(figures: Sequence[Figure], slack: float = 0) -> Iterator[Spans]:
-    """Among percentages, a figure of at most 1 may be either; its column's habit comes first."""
-    columns: dict[tuple[str, bool], list[Figure]] = {}
-    if any(figure.is_percent for figure in figures):
-        for figure in figures:
-            if not figure.is_percent:
-                columns.setdefault((figure.metric, figure.label == OVERALL), []).append(figure)
-    habits = [any(f.is_percent for f in figures if f.metric == metric) for metric, _ in columns]
-    for choice in sorted(product((False, True), repeat=len(columns)), key=sum):
-        percent = {
-            figure: habit != flipped
-            for column, habit, flipped in zip(columns.values(), habits, choice, strict=True)
-            for figure in column
-        }
-        yield {f: span(f, percent.get(f, f.is_percent), slack) for f in figures}
-
-
-def families(claim: Claim, spans: Spans, classes: int) -> Iterator[Options]:
-    """Each joint choice of what class accuracy means and of what the overall row holds."""
-    labels = list(claim.supports)
-    has_class_accuracy = any(f.metric == "accuracy" and f.label != OVERALL for f in spans)
-    has_averages = any(f.metric != "accuracy" and f.label == OVERALL for f in spans)
-    kinds: list[Scope] = ["averaged"]
-    if has_averages:
-        kinds += [0, 1, "micro"] if classes == 2 else ["micro"]
-    balanced = claim.sizes is not None and len(set(claim.sizes)) == 1
-    for kind, class_accuracy in product(
-        kinds, [*_CLASS_ACCURACY][: 3 if has_class_accuracy else 1]
+    It comes with how far it is from the usual, which only decides what is tried first.
+    """
+    free = [f for f in spans if _may_be_a_class(f, claim, len(sizes))]
+    ranks = sorted({_rank(f) for f in free} - {_NEVER_AVERAGED})
+    accuracies = [*CLASS_ACCURACY]
+    if not any(f.label != OVERALL and scale_of(f.metric).quantity == "accuracy" for f in spans):
+        del accuracies[1:]
+    met = set()
+    for (place, positive), cut, micro, accuracy in product(
+        enumerate(_positives(claim, sizes)), range(len(ranks) + 1), (False, True), accuracies
     ):
-        options = []
-        for figure, (low, high) in spans.items():
-            metric = figure.metric
-            if metric == "fpr":
-                metric, low, high = "specificity", 1 - high, 1 - low
+        own = {figure for figure in free if _rank(figure) not in ranks[:cut]}
+        meanings = []
+        for figure in spans:
+            quantity = scale_of(figure.metric).quantity
             if figure.label != OVERALL:
-                meanings = [
-                    (labels.index(figure.label), class_accuracy if metric == "accuracy" else metric)
-                ]
-                options.append([Target(figure, *meanings[0], low, high)])
-                continue
-            ways = _overall_meanings(kind, metric, claim)
-            if balanced:  # Weighted and macro averages are then the same.
-                same = {
-                    (str(scope).replace("weighted", "macro"), m): (scope, m)
-                    for scope, m in ways[::-1]
-                }
-                ways = [way for way in ways if way in same.values()]
-            options.append([Target(figure, scope, name, low, high) for scope, name in ways])
-        yield options
-
-
-def _overall_meanings(kind: Scope, metric: str, claim: Claim) -> list[tuple[Scope, str]]:
-    if metric == "accuracy":
-        return [*_OVERALL_ACCURACY][: 4 if claim.sizes else 2 if claim.lists_all_classes else 1]
-    if isinstance(kind, int):
-        return [(kind, metric)]
-    if kind == "micro":
-        own = {"specificity": ("micro", metric), "mcc": ("multiclass", metric)}
-        return [own.get(metric, ("weighted", "recall"))]
-    more = {"f1": ["macro-harmonic", "weighted-harmonic"], "mcc": ["multiclass"]}
-    return [(scope, metric) for scope in ("macro", "weighted", *more.get(metric, []))]
+                quantity = accuracy if quantity == "accuracy" else quantity
+                meanings.append([_Way(list(claim.supports).index(figure.label), quantity)])
+            elif figure in own:
+                meanings.append([_Way(positive, quantity)])
+            else:
+                meanings.append(_overall_ways(figure, claim, len(sizes), micro))
+                if (
+                    len(sizes) > 2
+                    and not figure.average
+                    and (own or not ranks)
+                    and quantity in _OF_ALL
+                ):
+                    meanings[-1].append(_Way(positive, quantity, is_unusual=True))
+        if (key := tuple(map(tuple, meanings))) not in met:
+            met.add(key)
+            is_mixed, is_averaged = 0 < cut < len(ranks), cut == len(ranks) > 0
+            distance = (place > 0) + 2 * is_mixed + micro + (accuracy == "precision")
+            distance += is_averaged and len(sizes) == 2
+            each = zip(spans.items(), meanings, strict=True)
+            yield distance, [_targets(*printed, ways, claim, sizes) for printed, ways in each]
 
 
 def oddness(reading: Reading) -> int:
     """How far a reading is from the usual ones: those with one kind of average throughout."""
-    overall = [target for target in reading if target.figure.label == OVERALL]
-    averages = {str(t.scope).partition("-")[0] for t in overall if t.figure.metric != "accuracy"}
-    accuracies = [(t.scope, t.metric) for t in overall if t.figure.metric == "accuracy"]
-    return (
-        (2 if {"macro", "weighted"} <= averages else 0)
-        + any(way != ("weighted", "recall") for way in accuracies)
-        + any("harmonic" in str(target.scope) for target in overall)
-    )
+    free = [t for t in reading if t.figure.average not in ("macro", "weighted", "micro")]
+    averages = {
+        str(t.scope).partition("-")[0] for t in free if t.metric == t.figure.metric != "accuracy"
+    }
+    return 2 * ({"macro", "weighted"} <= averages) + sum(target.is_unusual for target in reading)
 
 
 def class_weights(scope: Scope, sizes: Array) -> Array:
@@ -150,53 +135,113 @@ def class_weights(scope: Scope, sizes: Array) -> Array:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def evaluate(reading: Reading, matrices: Array, undefined: float | None = 0) -> Array:
-    """Each target's value (..., targets), as a mean over runs (..., runs, classes, classes).
-
-    `undefined` is the precision of a class that is never called; None leaves it out of averages.
-    """
-    classes, sizes, called = metrics.per_class(matrices), matrices.sum(-1), matrices.sum(-2) > 0
-    classes["precision"] = np.where(called, classes["precision"], undefined or 0)
+def evaluate(reading: Sequence[Target], matrices: Array, undefined: float = 0) -> Array:
+    """Each target's value (..., targets), as a mean over runs (..., runs, classes, classes)."""
+    classes, sizes = Quantities.of(matrices, undefined), matrices.sum(-1)
 
     def value(scope: Scope, metric: str) -> Array:
-        if isinstance(scope, int):
-            return classes[metric][..., scope]
         if scope == "multiclass":
-            return metrics.overall(matrices, classes)["mcc"]
-        if scope.endswith("-harmonic"):
+            return multiclass(metric, matrices)
+        if isinstance(scope, str) and scope.endswith("-harmonic"):
             return harmonic(*(value(scope.partition("-")[0], m) for m in ("precision", "recall")))
+        values, may_lack = classes[metric], np.isnan(undefined) and metric in MAY_BE_UNDEFINED
+        if isinstance(scope, int):
+            return np.nan_to_num(values[..., scope]) if may_lack else values[..., scope]
         weights = class_weights(scope, sizes)
-        if metric == "precision" and undefined is None:
-            weights = weights * called
-        return (weights * classes[metric]).sum(-1) / weights.sum(-1)
+        if may_lack:
+            weights, values = weights * ~np.isnan(values), np.nan_to_num(values)
+        return (weights * values).sum(-1) / weights.sum(-1)
 
     return np.stack([value(target.scope, target.metric).mean(-1) for target in reading], axis=-1)
 
 
+def each_fits(targets: Sequence[Target], matrices: Array) -> Array:
+    """Whether each is right (treatments, ..., targets), under the usual treatments of 0/0."""
+    low, high = np.array([(target.low, target.high) for target in targets]).T
+    is_called = (matrices.sum(-2) > 0).all()
+    values = np.stack(
+        [evaluate(targets, matrices, each) for each in UNDEFINED[: 1 if is_called else 3]]
+    )
+    return (low - EPSILON <= values) & (values <= high + EPSILON)
+
+
 def fits(reading: Reading, matrices: Array) -> Array:
-    """Whether every figure is right, under any usual treatment of a precision of 0/0."""
-    low, high = np.array([(target.low, target.high) for target in reading]).T
-    values = np.stack([evaluate(reading, matrices, undefined) for undefined in (0, 1, None)])
-    return ((low - EPSILON <= values) & (values <= high + EPSILON)).all(-1).any(0)
+    return np.asarray(each_fits(reading, matrices).all(-1).any(0))
 
 
-def harmonic(one: Array | float, other: Array | float) -> Array:
-    return metrics.ratio(2 * np.multiply(one, other), np.add(one, other))
+def first_fit(options: Options, matrices: Array) -> tuple[Reading, Array] | None:
+    """Of matrices (n, runs, classes, classes), the first that gives every figure some meaning."""
+    right = each_fits([way for ways in options for way in ways], matrices)
+    starts = np.cumsum([0, *map(len, options)])[:-1]
+    for treatment, number in np.argwhere(np.logical_or.reduceat(right, starts, -1).all(-1))[:1]:
+        own = np.split(right[treatment, number], starts[1:])
+        return tuple(ways[fit.argmax()] for ways, fit in zip(options, own, strict=True)), matrices[
+            number
+        ]
+    return None
 
 
-def describe(reading: Reading, labels: Sequence[str]) -> str:
-    """The reading in words."""
-    meanings: dict[str, list[str]] = {}
-    for target in reading:
-        metric, scope = target.figure.metric, target.scope
-        if target.figure.label != OVERALL:
-            if metric == "accuracy":
-                meanings[_CLASS_ACCURACY[target.metric]] = ["a class's accuracy"]
-        elif metric == "accuracy":
-            meanings.setdefault(_OVERALL_ACCURACY[str(scope), target.metric], []).append(metric)
-        elif isinstance(scope, int):
-            meanings.setdefault(f"that of {labels[scope]}", []).append(metric)
-        else:
-            is_micro = target.metric == "recall" != metric
-            meanings.setdefault(_SCOPES["micro" if is_micro else scope], []).append(metric)
-    return "; ".join(f"{', '.join(names)} as {meaning}" for meaning, names in meanings.items())
+def _may_be_a_class(figure: Figure, claim: Claim, classes: int) -> bool:
+    """Whether a figure that names no class may be the positive one's."""
+    if figure.label != OVERALL or scale_of(figure.metric).quantity in _OF_ALL:
+        return False
+    is_open = not figure.average or (figure.average == OVERALL and classes == 2)
+    return is_open or figure.metric in (*COUNTS, *RATIOS)
+
+
+def _rank(figure: Figure) -> int:
+    """Those of a lower rank are the first to be averages."""
+    if figure.metric in (*COUNTS, *RATIOS):
+        return _NEVER_AVERAGED
+    if figure.clinical or figure.metric not in _AVERAGED_FIRST:
+        return len(_AVERAGED_FIRST)
+    return _AVERAGED_FIRST.index(figure.metric)
+
+
+def _positives(claim: Claim, sizes: ClassSizes) -> list[int]:
+    """The disease first. Of classes that nothing is known of, one stands for all."""
+    labels, named = list(claim.supports), {figure.label for figure in claim.figures}
+    known = [n for n, label in enumerate(labels) if sizes[n] or label in named or claim.matrix]
+    others = [n for n in range(len(sizes)) if n not in known]
+    order = {COVID: -1, "1": -1, NORMAL: 1, NON_COVID: 1, NEGATIVE: 1}
+    return [*sorted(known, key=lambda n: order.get(meaning(labels[n]), 0)), *others[:1]]
+
+
+def _overall_ways(figure: Figure, claim: Claim, classes: int, micro: bool) -> list[_Way]:
+    quantity, average = scale_of(figure.metric).quantity, figure.average
+    if quantity == "accuracy":
+        is_averaged = average in ("macro", "weighted", "micro", AVERAGE)
+        count = 4 if claim.sizes or is_averaged else 2 if claim.lists_all_classes else 1
+        ways = enumerate([*OVERALL_ACCURACY][:count])
+        return [_Way(*way, is_unusual=place > 0 and not is_averaged) for place, way in ways]
+    if quantity in SIGNED and classes == 2 and average != "micro":  # Both classes have the same.
+        return [_Way(0, quantity)]
+    whole = [_Way("multiclass" if classes > 2 else 0, quantity)] if quantity in SIGNED else []
+    whole += [_Way("macro", "recall")] if quantity == "balanced_accuracy" else []
+    if average == "micro" or (micro and average not in ("macro", "weighted")):
+        is_of_rest = quantity in ("specificity", "npv")
+        return [*whole, _Way("micro", "specificity") if is_of_rest else _Way(*ACCURACY)]
+    scopes = [average] if average in ("macro", "weighted") else ["macro", "weighted"]
+    averaged = [_Way(scope, quantity, bool(whole) and not average) for scope in scopes]
+    harmonics = [_Way(f"{scope}-harmonic", "f1", True) for scope in scopes if quantity == "f1"]
+    return ([*averaged, *whole] if average in scopes else [*whole, *averaged]) + harmonics
+
+
+def _targets(
+    figure: Figure, printed: Printed, ways: list[_Way], claim: Claim, sizes: ClassSizes
+) -> list[Target]:
+    ends = sorted(map(scale_of(figure.metric).forward, printed[:2]))
+    is_balanced = len(set(sizes)) == 1 and sizes[0] and not claim.is_mean
+    pooled = len(sizes) / (len(sizes) - 1)
+    stretches = {"mcc": pooled, "kappa": pooled, "balanced_accuracy": pooled / 2}
+    targets: dict[tuple[Scope, str], Target] = {}
+    for scope, metric, is_unusual in ways:
+        stretch = stretches.get(figure.metric, 1) if (scope, metric) == ACCURACY else 1
+        low, high = (1 - (1 - end) / stretch if stretch != 1 else end for end in ends)
+        target = Target(figure, scope, metric, low, high, printed.divisor, stretch, is_unusual)
+        # With equal classes, weighted and macro averages are the same.
+        same = (
+            scope.replace("weighted", "macro") if is_balanced and isinstance(scope, str) else scope
+        )
+        targets.setdefault((same, metric), target)
+    return list(targets.values())

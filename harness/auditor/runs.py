@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.experiment.experiment import Experiment
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
 from harness.protocols.protocol import Protocol
-from harness.results.claims import Claim
+from harness.reported.claims import Claim
 from harness.results.lookup import Which, require_one_data_set, rows_of
 from harness.results.rows import Row
 from harness.results.tables import Results

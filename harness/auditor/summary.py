@@ -1,18 +1,15 @@
-"""The arithmetic step, in words that can go into a review."""
+"""The arithmetic step of an audit, row by row."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from statistics import median
 
-from harness.auditor.arithmetic import Verdict
 from harness.auditor.data_facts import DataFacts
 from harness.auditor.step import Step
+from harness.auditor.verdicts import WORST_FIRST, Verdict
 from harness.common.errors import counted
-from harness.results.claims import Claim
-from harness.views.text import NONE, percent
+from harness.reported.claims import Claim
 
-SMALL_GAP = 0.5
-"""In points. A gap below it could hardly change a paper's conclusions."""
+_MOST_IN_GIST = 12
 
 
 def arithmetic_step(
@@ -27,8 +24,9 @@ def arithmetic_step(
             if claim.inferred and verdict.verdict != "impossible":
                 inferred = " The class sizes are inferred."
             step.findings.append(
-                f"{claim.model}{source}: {verdict.verdict}. "
-                f"{verdict.reason}{inferred}{_interval(claim, verdict)}"
+                f"{claim.model or 'The figures'}{source}: {verdict.verdict}. "
+                f"{verdict.reason}{inferred}{_mended(verdict)}"
+                + (f" Unchecked: {', '.join(verdict.unchecked)}." if verdict.unchecked else "")
             )
     if len(shown) < len(claims):
         tally = Counter(verdict.verdict for verdict in verdicts)
@@ -44,11 +42,13 @@ def arithmetic_step(
         step.findings[-1] += "".join(
             f" In {counted(len(models), 'row')}, {rule}." for rule, models in ranked
         )
-    if gaps := [conflict.gap_points for verdict in verdicts for conflict in verdict.conflicts]:
-        size = "small" if median(gaps) < SMALL_GAP else "not small"
-        step.findings.append(
-            f"The gaps are {size}: their median is {median(gaps):.2f} points beyond rounding."
-        )
+    if len(claims) > 1 and len(shown) == len(claims):
+        notable = (each for each in verdicts if each.verdict != "possible" or each.condition)
+        worst = sorted(notable, key=lambda each: WORST_FIRST.index(each.verdict))
+        step.gist += [f"{v.model}: {v.verdict}{_briefly(v)}." for v in worst[:_MOST_IN_GIST]]
+        if len(worst) > _MOST_IN_GIST:
+            step.gist.append(f"--details lists the other {len(worst) - _MOST_IN_GIST}.")
+    if any(verdict.conflicts for verdict in verdicts):
         step.questions.append(
             "Which confusion matrix gives each row, and how was each figure averaged?"
         )
@@ -58,6 +58,7 @@ def arithmetic_step(
 
 
 def add_data_facts(step: Step, claims: Sequence[Claim], facts: DataFacts) -> None:
+    said = len(step.findings)
     if excesses := list(dict.fromkeys(each for claim in claims for each in facts.excesses(claim))):
         step.findings.append(
             f"More test images than originals: {'; '.join(excesses)}. "
@@ -75,13 +76,22 @@ def add_data_facts(step: Step, claims: Sequence[Claim], facts: DataFacts) -> Non
     if facts.confounds:
         step.findings.append(f"Known of {facts.name}: {' '.join(facts.confounds)}")
         step.questions.append("Does the result hold when all classes come from the same source?")
+    step.gist += step.findings[said:]
 
 
-def _interval(claim: Claim, verdict: Verdict) -> str:
-    if not verdict.accuracy_interval:
+def _briefly(verdict: Verdict) -> str:
+    if verdict.mend:
+        change, *others = verdict.mend.changes
+        more = f", with {counted(len(others), 'smaller change')}" if others else ""
+        return f"; the {change.figure} would fit as {change.fitting}, not {change.printed}{more}"
+    if verdict.conflicts:
+        return f"; {verdict.conflicts[0].rule}"
+    return f", if {verdict.condition}" if verdict.condition else ""
+
+
+def _mended(verdict: Verdict) -> str:
+    if verdict.mend is None:
         return ""
-    low, high = map(percent, verdict.accuracy_interval)
-    return (
-        f" On {claim.images:,} independent images, "
-        f"{claim.accuracy_text} has a 95% interval of {low}{NONE}{high}%."
-    )
+    changes = (f"{c.figure} {c.fitting} for {c.printed}" for c in verdict.mend.changes)
+    matrix = f", in the matrix {verdict.mend.matrix}" if verdict.mend.matrix else ""
+    return f" It would fit with {', '.join(changes)}{matrix}."

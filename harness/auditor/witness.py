@@ -12,6 +12,7 @@ from scipy.linalg import qr
 from scipy.optimize import least_squares
 
 from harness.auditor.readings import Reading, evaluate, fits
+from harness.reported.claims import COUNTS
 from harness.scoring.predictions import Array
 
 FREE_TOTAL = 200_000
@@ -26,42 +27,50 @@ class Shape:
     sizes: Sequence[int | None]
     total: int | None
     runs: int
+    has_unequal_runs: bool = False
+    """Whether each run has class sizes of its own, which only start from the given ones."""
 
     @property
     def unknown(self) -> list[int]:
-        return [index for index, size in enumerate(self.sizes) if size is None]
+        return [n for n, size in enumerate(self.sizes) if size is None or self.has_unequal_runs]
 
     def matrices(self, points: Array) -> Array:
         count, unknown, lead = len(self.sizes), self.unknown, points.shape[:-1]
-        sizes = np.broadcast_to([float(size or 0) for size in self.sizes], (*lead, count)).copy()
-        sizes[..., unknown] = points[..., : len(unknown)]
+        sets = self.runs if self.has_unequal_runs else 1
+        sizes = np.broadcast_to(
+            [float(size or 0) for size in self.sizes], (*lead, sets, count)
+        ).copy()
+        sizes[..., unknown] = points[..., : sets * len(unknown)].reshape(*lead, sets, len(unknown))
         if self.total and unknown:
             sizes[..., unknown[-1]] += self.total - sizes.sum(-1)
         matrices = np.zeros((*lead, self.runs, count, count))
-        matrices[..., ~np.eye(count, dtype=bool)] = points[..., len(unknown) :].reshape(
-            *lead, self.runs, -1
-        )
-        matrices[..., range(count), range(count)] = sizes[..., None, :] - matrices.sum(-1)
+        cells = points[..., sets * len(unknown) :].reshape(*lead, self.runs, -1)
+        matrices[..., ~np.eye(count, dtype=bool)] = cells
+        matrices[..., range(count), range(count)] = sizes - matrices.sum(-1)
         return matrices
 
-    def start(self, error_rate: float, rng: np.random.Generator) -> Array:
+    def start(self, error_rate: float, likely_total: float, rng: np.random.Generator) -> Array:
         count, known = len(self.sizes), sum(size or 0 for size in self.sizes)
-        spare = (self.total - known) if self.total else (known or FREE_TOTAL)
+        spare = (self.total - known) if self.total else (known or likely_total)
         guessed = iter(rng.dirichlet(np.full(len(self.unknown) or 1, 5.0)) * spare)
         sizes = np.array([size or max(next(guessed), 1) for size in self.sizes])
         rates = error_rate * rng.gamma(2, 0.5, (self.runs, count, count - 1)).clip(
             0.05, 0.99 / error_rate
         )
-        return np.r_[sizes[self.unknown], (rates * sizes[:, None] / (count - 1)).ravel()]
+        starts = np.tile(sizes[self.unknown], self.runs if self.has_unequal_runs else 1)
+        return np.r_[starts, (rates * sizes[:, None] / (count - 1)).ravel()]
 
 
 def hunt(reading: Reading, shape: Shape) -> Iterator[Array | None]:
     """Yields after each fresh start: matrices (runs, classes, classes) that fit, or None."""
     rng = np.random.default_rng(0)
     low, high = np.array([(target.low, target.high) for target in reading]).T
-    high = np.minimum(high, np.maximum(1, low))
+    is_share = np.array([target.metric not in COUNTS for target in reading])
+    high = np.where(is_share, np.minimum(high, np.maximum(1, low)), high)
     middle, half = (low + high) / 2, np.maximum((high - low) / 2, 1e-9)
-    error_rate = float(np.clip(1 - np.median(middle), 1e-4, 0.9))
+    error_rate = float(
+        np.clip(1 - np.median(middle[is_share] if is_share.any() else 0.9), 1e-4, 0.9)
+    )
 
     def misfit(points: Array) -> Array:
         matrices = shape.matrices(points)
@@ -75,7 +84,7 @@ def hunt(reading: Reading, shape: Shape) -> Iterator[Array | None]:
         return (values[1:] - values[0]).T / 1e-4
 
     while True:
-        start = shape.start(error_rate, rng)
+        start = shape.start(error_rate, 2 * np.abs(middle[~is_share]).sum() or FREE_TOTAL, rng)
         with np.errstate(all="ignore"):
             point = least_squares(
                 misfit, start, slopes, (0, np.inf), x_scale=start + 1, max_nfev=40

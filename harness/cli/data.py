@@ -97,3 +97,19 @@ def duplicates(
     """Print pairs of copies as CSV: a, b, similarity."""
     pairs = harness.duplicates(dataset, other, data_dir, skip_unreadable, sheet)
     print_csv(("a", "b", "similarity"), pairs)
+
+
+@app.command()
+def overlap(
+    a: Annotated[str, Argument(help="A list of images, a table, a folder or a card's name.")],
+    b: Annotated[str, Argument(help="Another, such as the test list.")],
+    json: shared.Json = False,
+    patient_from: shared.PatientFrom = "",
+    separate_ids: shared.SeparateIds = False,
+    data_dir: shared.DataDir = None,
+) -> None:
+    """List the files, copies and patients that A and B share. The images need not be at hand."""
+    from harness.views.overlap import describe_overlap
+
+    report = harness.overlap(a, b, data_dir, patient_from=patient_from, separate_ids=separate_ids)
+    print_json(report) if json else print_blocks(describe_overlap(report))

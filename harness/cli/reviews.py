@@ -1,7 +1,9 @@
 """The commands for reviewers."""
 
+import select
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -18,8 +20,21 @@ Side = Annotated[str, Argument(help="A method, or a CSV file of predictions.", s
 @shared.naming_a_result
 def audit(
     subject: Annotated[
-        str | None, Argument(metavar="[METHOD|TABLE.csv]", help="By default, every paper.")
+        str | None,
+        Argument(
+            metavar="[METHOD|FILE|-]", help="- reads a pasted table. By default, every paper."
+        ),
     ] = None,
+    claims: Annotated[
+        str | None, Option(help='One sentence: "accuracy=98.3 sensitivity=96.7 total=120".')
+    ] = None,
+    counts: Annotated[
+        str | None, Option(help="The test images of each class: covid=50,normal=150, or 50,150.")
+    ] = None,
+    total: Annotated[int | None, Option(help="The test images of all classes together.")] = None,
+    details: Annotated[
+        bool, Option("--details", help="Every row, reading and run, and questions for the authors.")
+    ] = False,
     *,
     which: "harness.Which",
     timeout: Annotated[float, Option(help="Seconds for each row before it is undecided.")] = 5,
@@ -29,25 +44,31 @@ def audit(
 ) -> None:
     """Does a reported figure hold up? Arithmetic, procedure, shortcuts and transfer.
 
-    With a table, --dataset holds it against that set.
+    With a table, --dataset holds it against that set, and --classes says how many it has.
     """
-    from harness.views.text import plain
+    from harness.auditor.printing import describe_audit
 
-    audits = harness.audit(subject, which, seconds=timeout, data_dir=data_dir, out=out)
+    text = None
+    if subject == "-" or (subject is None and claims is None and _is_piped()):
+        text = sys.stdin.buffer.read(2**23).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        subject, text = None, text if text.strip() or subject else None
+    sizes: dict[str, Any] = {"text": text, "claims": claims, "counts": counts, "total": total}
+    audits = harness.audit(subject, which, **sizes, seconds=timeout, data_dir=data_dir, out=out)
     if json:
         distinct = {(v.model, v.source): v for each in audits for v in each.verdicts}
         return print_json(list(distinct.values()))
-    blocks = []
-    for each in audits:
-        lines = [plain(f"Audit of {each.subject}")]
-        for number, step in enumerate(each.steps, start=1):
-            lines += [f"{number}. {step.title}", *(f"   - {plain(text)}" for text in step.findings)]
-            if step.commands:
-                lines += ["   - Not run yet:", *(f"     {plain(text)}" for text in step.commands)]
-        if each.questions:
-            lines += ["Questions for the authors", *(f"   - {text}" for text in each.questions)]
-        blocks.append("\n".join(lines))
-    return print_blocks(blocks)
+    return print_blocks(
+        block for each in audits for block in describe_audit(each, details, len(audits) > 1)
+    )
+
+
+def _is_piped() -> bool:
+    """Whether a table waits on standard input. A pipe that nobody writes to must not hang us."""
+    return (
+        bool(sys.stdin)
+        and not sys.stdin.isatty()
+        and bool(select.select([sys.stdin], [], [], 0.2)[0])
+    )
 
 
 @app.command()
@@ -70,7 +91,7 @@ def score(
     """Metrics with intervals, for predictions made elsewhere."""
     from harness.views.score_sheet import describe_scores
 
-    scores = harness.score(**{k: v for k, v in context.params.items() if k != "json"})
+    scores = harness.score(say=say, **{k: v for k, v in context.params.items() if k != "json"})
     if json:
         return print_json(scores.as_json())
     return print_blocks(describe_scores(str(predictions), scores))
@@ -90,7 +111,7 @@ def compare(
     """The paired difference of A and B, with its interval."""
     from harness.views.text import p_value, percent, points
 
-    found = harness.compare(a, b, which, metric=metric, out=out)
+    found = harness.compare(a, b, which, metric=metric, out=out, say=say)
     if json:
         return print_json(found)
     difference, (first, second) = found.difference, map(percent, found.scores)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 
 from harness.common.class_names import squash
+from harness.common.ids import NO_VALUE
 
-NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 MASK = "mask"
 _SPELLINGS = {
     "age": r"(patients?)?age(in)?(y|yrs|years)?",

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from harness.common.ids import patient_key
 from harness.data.partition import partition
-from harness.data.patients import patient_key
 from harness.data.split import Indices, LabelledDataset
 from harness.data.thumbnails import cell_means, outer_cells
 from harness.scoring import metrics
@@ -51,6 +51,8 @@ class DataReport(msgspec.Struct, frozen=True):
     conflicts: list[tuple[str, str]]
     """Duplicates whose labels disagree."""
     official_overlap: Overlap | None
+    in_several_parts: list[str]
+    """Files that the official split lists in two of its parts."""
     shortcuts: list[Shortcut]
     unusable: list[str]
     notes: list[str]
@@ -79,6 +81,7 @@ def check_dataset(data: LabelledDataset) -> DataReport:
         duplicate_pairs=len(data.duplicates),
         conflicts=[(min(paths), max(paths)) for paths in conflicts],
         official_overlap=_official_overlap(data),
+        in_several_parts=data.dataset.in_several_parts,
         shortcuts=_shortcuts(data),
         unusable=data.dataset.skipped,
         notes=[data.grouping, *data.dataset.notes],

@@ -18,7 +18,7 @@ from harness.data.listing import list_samples
 from harness.data.locations import Location
 from harness.data.patients import identify_patients
 from harness.data.pixels import decode_again, pixel_file
-from harness.data.samples import Sample
+from harness.data.samples import Listing, Sample
 from harness.data.scan import THUMBNAIL, ImageFile, scan, thumbnail_shelf
 from harness.data.tree import name_digests
 from harness.storage.digests import digest
@@ -39,6 +39,7 @@ class Dataset:
     skipped: list[str]
     chosen: Choices
     """Those of the user's choices that it took up."""
+    in_several_parts: list[str]
     _pixel_files: dict[int, Path] = field(default_factory=dict)
 
     @property
@@ -104,6 +105,12 @@ def load_dataset(
         if not part.is_present():
             raise InputError(f"'{part.name}' is not in {part.root}.\n{steps_to_obtain(part)}")
     listing = list_samples(location.root, location.card, choices)
+    return read_listed(location, listing, skip_unreadable, choices)
+
+
+def read_listed(
+    location: Location, listing: Listing, skip_unreadable: bool, choices: Choices
+) -> Dataset:
     scanned = scan(location.root, [sample.path for sample in listing.samples])
     skipped = listing.missing + scanned.unreadable
     if skipped and not skip_unreadable:
@@ -143,7 +150,16 @@ def load_dataset(
         *location.card.confounds,
     ]
     digests = sorted(names.values())
-    return Dataset(location, samples, ordered_files, digests, notes, skipped, listing.chosen)
+    return Dataset(
+        location,
+        samples,
+        ordered_files,
+        digests,
+        notes,
+        skipped,
+        listing.chosen,
+        listing.in_several_parts,
+    )
 
 
 def _by_content(row: tuple[str, Sample]) -> tuple[str, str, str]:

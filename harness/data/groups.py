@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.common.disjoint_sets import DisjointSets
 from harness.common.errors import counted
+from harness.common.ids import patient_key
 from harness.data.copies.duplicates import Pair
 from harness.data.dataset import Dataset
-from harness.data.patients import exported_from, patient_key, placeholder
+from harness.data.patients import exported_from, placeholder
 from harness.data.samples import FILE_NAMES, FOLDER_NAMES, TAGS, Sample
 
 BY_IMAGE = (

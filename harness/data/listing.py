@@ -7,16 +7,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.common.class_names import class_of_label, folded, is_class_name, meaning
-from harness.common.errors import InputError, counted
+from harness.common.errors import InputError, bullet_list, counted
+from harness.common.ids import patient_key
 from harness.data.cards import Card, ImageTable, Lists, Mixture, Patients, load_card
 from harness.data.choices import Choices, folder_level, options, pick
 from harness.data.layouts.findings import choose_finding
 from harness.data.layouts.folders import image_files, read_folders
-from harness.data.layouts.lists import read_lists
+from harness.data.layouts.lists import is_list, read_lists, read_own_list
 from harness.data.layouts.several_tables import add_details, combined, manifests_among
 from harness.data.layouts.table import manifests_in
 from harness.data.masks import add_masks
-from harness.data.patients import patient_key
 from harness.data.samples import Listing, Sample
 from harness.data.tree import shallowest, stem, walk
 from harness.storage.csv_files import read_table
@@ -52,7 +52,8 @@ def _read(root: Path, card: Card, choices: Choices) -> Listing:
 
     layout = card.layout
     if isinstance(layout, ImageTable) and (root / layout.file).is_file():
-        return from_table(layout.file, card)
+        is_bare = not card.licence and is_list(root / layout.file)
+        return read_own_list(root, layout.file) if is_bare else from_table(layout.file, card)
     if manifest := next((p.name for p in root.iterdir() if p.name.lower() == MANIFEST), None):
         return from_table(manifest, replace(card, layout=ImageTable(file=manifest)))
     if isinstance(layout, Lists):
@@ -88,22 +89,32 @@ def _read_folder(root: Path, card: Card, choices: Choices) -> Listing:
 
 
 def _drop_repeats(listing: Listing, must_agree: bool) -> None:
+    """A file that is in two parts stays in the later one, so that it is never trained on."""
     first: dict[str, Sample] = {}
+    clashes, findings, in_several = [], dict[str, None](), dict[str, None]()
     for sample in listing.samples:
         earlier = first.setdefault(sample.path, sample)
-        for field in ("label", "patient", "split") if must_agree else ():
-            one, other = getattr(earlier, field), getattr(sample, field)
-            if one != other and (field != "patient" or patient_key(one) != patient_key(other)):
-                remedy = " To tell one finding from the rest, add one of:" + options(
-                    "label", (one, other)
-                )
-                raise InputError(
-                    f"{sample.path} is listed twice, with the {field} '{one}' and '{other}'."
-                    + (remedy if field == "label" else "")
-                )
+        twice = f"{sample.path} is listed twice, with the"
+        if earlier.label != sample.label:
+            clashes.append(f"{twice} label '{earlier.label}' and '{sample.label}'")
+            findings |= dict.fromkeys((earlier.label, sample.label))
+        if patient_key(earlier.patient) != patient_key(sample.patient):
+            clashes.append(f"{twice} patient '{earlier.patient}' and '{sample.patient}'")
+        if earlier.split != sample.split:
+            in_several[sample.path] = None
+            later = max(earlier.split, sample.split, key=("", "train", "val", "test").index)
+            first[sample.path] = replace(earlier, split=later)
+    if clashes and must_agree:
+        remedy = f"\nTo tell one finding from the rest, add one of:{options('label', findings)}"
+        raise InputError(f"Some rows disagree:{bullet_list(clashes)}{remedy if findings else ''}")
     if repeats := len(listing.samples) - len(first):
         listing.notes.append(f"Counted once: {counted(repeats, 'repeated row')}.")
-    listing.samples = list(first.values())
+    if in_several:
+        listing.notes.append(
+            f"Listed in two parts of the official split, and kept only in the later: "
+            f"{counted(len(in_several), 'file')}."
+        )
+    listing.samples, listing.in_several_parts = list(first.values()), list(in_several)
 
 
 def _unify_labels(listing: Listing, use_standard_names: bool) -> None:

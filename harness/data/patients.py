@@ -1,16 +1,14 @@
 """Who the patients are: by a table or a folder, or else by a file's tags, path or name."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
 
 from harness.common.class_names import squash
 from harness.common.errors import InputError, counted
-from harness.data.attributes import NO_VALUE
+from harness.common.ids import NO_VALUE, patient_key
 from harness.data.choices import NONE, Choices, options, pick
 from harness.data.layouts import levels
 from harness.data.locations import Location
@@ -41,14 +39,6 @@ _NO_ID_HEADING = re.compile(
 )
 _ID_VALUE = re.compile(r"[A-Za-z]{1,12}[ _-]?\d+[A-Za-z]?|0\d+|\d{5,}|[0-9a-f-]{12,}")
 _FEWEST_FOR_PLACEHOLDER, _MOST_PER_FOLDER = 20, 30
-
-
-@lru_cache(maxsize=2**16)
-def patient_key(written: str) -> str:
-    """The same for all spellings of an id: `P-007`, `p 7` and `P7.0`."""
-    text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", written).casefold().strip())
-    words = re.findall(r"\d+|[^\W\d_]+", text)
-    return " ".join(word.lstrip("0") or "0" for word in words) or text
 
 
 def named_patient(name: str) -> tuple[str, int]:

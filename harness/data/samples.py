@@ -41,12 +41,24 @@ class Listing:
     missing: list[str] = field(default_factory=list)
     """Listed files that cannot be found, each with the reason."""
     notes: list[str] = field(default_factory=list)
+    absent: list[Sample] = field(default_factory=list)
+    """The rows of those files, with their paths as written."""
+    in_several_parts: list[str] = field(default_factory=list)
+    """Files that are listed in two parts of the official split."""
     passed_over: dict[str, list[str]] = field(default_factory=dict)
     """Files that are no samples, though they may be masks, by the reason."""
     chosen: Choices = field(default_factory=Choices)
     """Those of the user's choices that it took up."""
     card: Card | None = None
     """The card whose table it turned out to be."""
+
+    def add(self, listed: Sample, file: str | Exception) -> None:
+        """`file` is where its image was found, or why it was not."""
+        if isinstance(file, str):
+            self.samples.append(msgspec.structs.replace(listed, path=file))
+        else:
+            self.absent.append(listed)
+            self.missing.append(f"{listed.path}: {file}")
 
 
 def check_count(count: int, where: object) -> None:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.common.ids import patient_key
 from harness.data.cards import Card
-from harness.data.patients import PUBLIC_NAME_RULES, named_patient, patient_key
+from harness.data.patients import PUBLIC_NAME_RULES, named_patient
 from harness.data.samples import FILE_NAMES, Sample
 
 _UNIVERSAL, _OWN = "universal", "own"

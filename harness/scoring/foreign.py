@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from harness.common.class_names import meaning
+from harness.common.class_names import meaning, squash
 from harness.common.errors import InputError, bullet_list, counted
+from harness.common.ids import NO_LABEL, NO_VALUE, patient_key
+from harness.scoring.lone_probability import LONE, name_lone_probability, read_probability
 from harness.scoring.predictions import Array, Predictions
 from harness.storage.csv_files import HEADINGS, CsvRecord, read_table
 
@@ -21,7 +23,10 @@ _HEADINGS = {
     "predicted": r"y?pred(iction|icted)?(label|class)?",
     "group": f"{HEADINGS['patient']}|{HEADINGS['group']}",
     "fold": "",
+    LONE: r"y?(pred(icted)?)?(prob|proba|probs|probability)|yscore",
 }
+_TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_OUR_OWN = ("source", "leak")
 
 
 @dataclass(frozen=True)
@@ -32,21 +37,31 @@ class Expected:
     images: Mapping[str, tuple[str, str]]
 
 
-def read_predictions(path: Path, expected: Expected | None = None) -> Predictions:
+def read_predictions(
+    path: Path, expected: Expected | None = None, say: Callable[[str], None] = lambda note: None
+) -> Predictions:
+    """`say` is told of what is not used, or is read in a way that the file does not state."""
     rows = read_table(path, ["path" if expected else "label"], _HEADINGS, also=_PROBABILITY)
     if not rows:
         raise InputError(f"{path} has no rows.")
-    columns = {h: match[1] for h in rows[0].cells if (match := re.fullmatch(_PROBABILITY, h))}
-    if not columns and "predicted" not in rows[0].cells:
-        raise InputError(f"{path} needs a column 'predicted', or a column p_CLASS for each class.")
-
+    _require_classes(path, rows)
     paths = [row.cells.get("path", "").replace("\\", "/") for row in rows]
-    groups = [
-        r.cells.get("group") or p or f"line {r.line}" for r, p in zip(rows, paths, strict=True)
-    ]
     if expected:
         paths = _cover(path, paths, expected)
         groups = [expected.images[each][1] for each in paths]
+    else:
+        _require_no_repeats(path, rows, paths)
+        groups = _groups(rows, paths)
+    names = expected.classes if expected else [row.cells["label"] for row in rows]
+    _spell_alike(rows, names)
+    for note in name_lone_probability(path, rows, names):
+        say(f"{path}: {note}")
+    if unused := {h: None for row in rows for h in row.others if squash(h) not in _OUR_OWN}:
+        say(f"{path}: these columns are not used: {', '.join(unused)}.")
+
+    columns = {h: match[1] for h in rows[0].cells if (match := re.fullmatch(_PROBABILITY, h))}
+    if not columns and "predicted" not in rows[0].cells:
+        raise InputError(f"{path} needs a column 'predicted', or a column p_CLASS for each class.")
     written = [
         row.cells[name] for name in ("label", "predicted") for row in rows if name in row.cells
     ]
@@ -56,55 +71,100 @@ def read_predictions(path: Path, expected: Expected | None = None) -> Prediction
         raise InputError(
             f"{path} has {len(classes):,} classes; from 2 to {MAX_CLASSES} can be scored."
         )
+    true = [expected.images[each][0] for each in paths] if expected else None
+    labels = _labels(path, rows, classes, true)
     places = {meaning(name): place for place, name in enumerate(classes)}
-    index = {name: places.get(meaning(name)) for name in {*written, *columns.values()}}
-
-    def column(name: str) -> Array:
-        for row in rows:
-            if index[row.cells[name]] is None:
-                raise InputError(
-                    f"{path}, line {row.line}: the {name} '{row.cells[name]}' is not one of "
-                    f"{', '.join(classes)}."
-                )
-        return np.array([index[row.cells[name]] for row in rows])
-
-    labels = (
-        np.array([classes.index(expected.images[p][0]) for p in paths])
-        if expected
-        else column("label")
-    )
-    if (
-        expected
-        and "label" in rows[0].cells
-        and (wrong := np.flatnonzero(column("label") != labels)).size
-    ):
-        lines = [f"line {rows[i].line}: {paths[i]} is {classes[labels[i]]}" for i in wrong]
-        raise InputError(f"{path} has labels that differ from the data set's:{bullet_list(lines)}")
-    probabilities = _probabilities(
-        path, rows, {h: index[name] for h, name in columns.items()}, classes
-    )
+    of_columns = {heading: places.get(meaning(name)) for heading, name in columns.items()}
+    probabilities = _probabilities(path, rows, of_columns, classes)
     if "predicted" in rows[0].cells or probabilities is None:
-        predicted = column("predicted")
+        predicted = _column(path, rows, "predicted", classes)
     else:
         predicted = probabilities.argmax(axis=1)
-    if not expected and not set(labels.tolist()) & {
-        *predicted.tolist(),
-        *map(index.get, columns.values()),
-    }:
+    if not expected and not set(labels.tolist()) & {*predicted.tolist(), *of_columns.values()}:
         raise InputError(f"{path}: the labels and the predictions share no class. Name them alike.")
+    if strangers := [classes[n] for n in np.setdiff1d(predicted, labels)]:
+        say(f"{path}: no image is labelled {', '.join(strangers)}, so each such answer is wrong.")
     blank = np.full(len(rows), "")
     folds = np.unique([row.cells.get("fold", "") for row in rows], return_inverse=True)[1]
+    files = np.array(paths, dtype=object)
     return Predictions(
-        classes,
-        np.array(paths, dtype=object),
-        labels,
-        predicted,
-        np.array(groups),
-        folds,
-        blank,
-        blank,
-        probabilities,
+        classes, files, labels, predicted, np.array(groups), folds, blank, blank, probabilities
     )
+
+
+def _require_classes(path: Path, rows: Sequence[CsvRecord]) -> None:
+    for row in rows:
+        for name in ("label", "predicted"):
+            if name in row.cells and row.cells[name].lower() in NO_LABEL:
+                raise InputError(
+                    f"{path}, line {row.line}: the {name} '{row.cells[name]}' is no class. "
+                    "Fill it in, or delete the row."
+                )
+
+
+def _spell_alike(rows: Sequence[CsvRecord], classes: Sequence[str]) -> None:
+    """True and 1 are one answer, where labels and predictions are written differently."""
+    truths = {meaning(name): name for name in classes}
+    if not truths.keys() <= _TRUTH.keys():
+        return
+    names = {_TRUTH[key]: name for key, name in truths.items()}
+    for row in rows:
+        if (answer := meaning(row.cells.get("predicted", ""))) in _TRUTH:
+            row.cells["predicted"] = names.get(_TRUTH[answer], row.cells["predicted"])
+
+
+def _require_no_repeats(path: Path, rows: Sequence[CsvRecord], paths: Sequence[str]) -> None:
+    """Only our own files may repeat an image, where a paper's protocol tests copies of it."""
+    if _is_ours(rows[0]):
+        return
+    counts = Counter((p, row.cells.get("fold")) for p, row in zip(paths, rows, strict=True) if p)
+    if repeated := [f"{name} ({n:,} times)" for (name, _), n in counts.items() if n > 1]:
+        raise InputError(
+            f"{path} lists some images more than once, which would count them twice:"
+            f"{bullet_list(repeated, 5)}\nKeep one row for each, or number the repeats in 'fold'."
+        )
+
+
+def _groups(rows: Sequence[CsvRecord], paths: Sequence[str]) -> list[str]:
+    """An image of no known patient is a group of its own. A group has its first spelling."""
+    spellings: dict[str, str] = {}
+    return [
+        (path or f"line {row.line}")
+        if (group := row.cells.get("group", "")).lower() in NO_VALUE
+        else spellings.setdefault(group if _is_ours(row) else patient_key(group), group)
+        for row, path in zip(rows, paths, strict=True)
+    ]
+
+
+def _is_ours(row: CsvRecord) -> bool:
+    return set(_OUR_OWN) <= set(row.header)
+
+
+def _labels(
+    path: Path, rows: Sequence[CsvRecord], classes: list[str], true: list[str] | None
+) -> Array:
+    if true is None:
+        return _column(path, rows, "label", classes)
+    labels = np.array([classes.index(name) for name in true])
+    given = _column(path, rows, "label", classes) if "label" in rows[0].cells else labels
+    wrong = [
+        f"line {rows[i].line}: {rows[i].cells['path']} is {true[i]}"
+        for i in np.flatnonzero(given != labels).tolist()
+    ]
+    if wrong:
+        raise InputError(f"{path} has labels that differ from the data set's:{bullet_list(wrong)}")
+    return labels
+
+
+def _column(path: Path, rows: Sequence[CsvRecord], name: str, classes: list[str]) -> Array:
+    places = {meaning(each): place for place, each in enumerate(classes)}
+    for row in rows:
+        if meaning(row.cells[name]) not in places:
+            raise InputError(
+                f"{path}, line {row.line}: the {name} '{row.cells[name]}' is not one of "
+                f"{', '.join(classes)}."
+            )
+    return np.array([places[meaning(row.cells[name])] for row in rows])
 
 
 def _probabilities(
@@ -119,7 +179,9 @@ def _probabilities(
             f"but needs one for each of {', '.join(classes)}."
         )
     values = np.zeros((len(rows), len(classes)))
-    values[:, places] = [[_number(path, row, heading) for heading in columns] for row in rows]
+    values[:, places] = [
+        [read_probability(path, row, heading) for heading in columns] for row in rows
+    ]
     if len(places) == 1:
         values[:, 1 - places[0]] = 1 - values[:, places[0]]
     sums = values.sum(axis=1)
@@ -128,19 +190,6 @@ def _probabilities(
             f"{path}, line {rows[place].line}: the probabilities sum to {sums[place]:.3g}, not 1."
         )
     return values
-
-
-def _number(path: Path, row: CsvRecord, heading: str) -> float:
-    text = row.cells[heading]
-    try:
-        value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        value = -1
-    if not 0 <= value <= 1:
-        raise InputError(
-            f"{path}, line {row.line}: {heading} is '{text}', not a probability from 0 to 1."
-        )
-    return value
 
 
 def _cover(path: Path, written: list[str], expected: Expected) -> list[str]:

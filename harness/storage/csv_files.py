@@ -28,6 +28,7 @@ class CsvRecord:
     cells: dict[str, str]
     others: dict[str, str]
     """The filled cells of all other columns, by their headings as written."""
+    header: list[str]
 
 
 def read_table(
@@ -67,6 +68,7 @@ def read_table(
             line,
             {name: column[row] for name, column in columns.items()},
             {heading: cells[place] for heading, place in rest.items() if cells[place]},
+            sheet.header,
         )
         for row, (line, cells) in enumerate(sheet.lines)
     ]

@@ -42,6 +42,9 @@ def describe_report(report: DataReport) -> Iterator[str]:
             f"{overlap.copies:,} have a copy in training, "
             f"and {overlap.patients:,} more have their patient there."
         )
+    if twice := report.in_several_parts:
+        files = bullet_list(list(map(plain, twice)), most=len(twice))
+        yield f"Listed in two parts of the official split: {counted(len(twice), 'file')}.{files}"
     if report.shortcuts:
         rows = [
             [s.clue, percent(s.balanced_accuracy), percent(s.accuracy)] for s in report.shortcuts

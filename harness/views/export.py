@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.common.errors import unknown
-from harness.results.claims import Claim
+from harness.reported.claims import Claim
 from harness.results.tables import Results
 from harness.storage.csv_files import write_table
 from harness.views.leaderboard import LEGEND, sections

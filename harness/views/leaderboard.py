@@ -8,7 +8,7 @@ from statistics import mean
 from harness.common.class_names import COVID
 from harness.common.errors import counted
 from harness.protocols import STRICT
-from harness.results.claims import Claim
+from harness.reported.claims import Claim
 from harness.results.rows import Row
 from harness.results.tables import Results, Table
 from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent

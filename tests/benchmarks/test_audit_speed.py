@@ -6,9 +6,12 @@ from decimal import Decimal
 
 import numpy as np
 
+import harness
 from harness.auditor.arithmetic import judge
-from harness.results.claims import OVERALL, Claim, Figure
+from harness.auditor.verdicts import WORST_FIRST
+from harness.reported.claims import OVERALL, Claim, Figure
 from tests.benchmarks.conftest import FACTS, MEASURED
+from tests.forms import FORMS, table_with_a_change, true_table
 from tests.tables import figures_of, random_claim, random_matrices
 
 THEIR_NAMES = {
@@ -30,6 +33,22 @@ def test_share_decided_within_five_seconds(smallest):
         found[rows, judge(claim, seconds=5).verdict] += 1
     FACTS.append(f"Audit of true tables: {dict(sorted(found.items()))}")
     assert "impossible" not in {verdict for _, verdict in found}
+
+
+def test_tables_as_reviewers_have_them(smallest, tmp_path):
+    found, changed = Counter(), Counter()
+    for number in range(7 if smallest else 2000):
+        printed = true_table(FORMS[number % len(FORMS)], seed=10_000 + number)
+        verdicts = harness.audit(**printed.arguments(tmp_path))[0].verdicts
+        worst = min((verdict.verdict for verdict in verdicts), key=WORST_FIRST.index)
+        found[worst + ", in part unchecked" * any(each.unchecked for each in verdicts)] += 1
+    for number in range(2 if smallest else 400):
+        printed, true = table_with_a_change(seed=10_000 + number)
+        (verdict,) = harness.audit(**printed.arguments(tmp_path))[0].verdicts
+        is_mended = bool(verdict.mend) and verdict.mend.changes[0].fitting == true
+        changed[verdict.verdict + ", with the true figure as its mend" * is_mended] += 1
+    FACTS.append(f"True tables in every form: {dict(found)}. With a change: {dict(changed)}")
+    assert not any(kind.startswith("impossible") for kind in found)
 
 
 def test_binary_tables_beside_mlscorecheck(smallest):

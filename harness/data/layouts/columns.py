@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from harness.common.class_names import is_class_name, squash
 from harness.common.errors import InputError
-from harness.data.attributes import MASK, NO_VALUE, standard_names
+from harness.common.ids import NO_VALUE
+from harness.data.attributes import MASK, standard_names
 from harness.data.choices import NONE, options, pick
 from harness.data.images import has_image_suffix
 from harness.data.locator import Locator, NotFoundError

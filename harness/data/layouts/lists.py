@@ -3,13 +3,13 @@
 from collections import defaultdict
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from harness.common.errors import InputError, counted
 from harness.data.cards import Card, Lists
 from harness.data.images import has_image_suffix
 from harness.data.layouts.labelling import Labeller
-from harness.data.samples import Listing, Sample
+from harness.data.layouts.parts import split_name
+from harness.data.locator import Locator, NotFoundError
+from harness.data.samples import UNLABELLED, Listing, Sample
 from harness.data.tree import shallowest, walk
 from harness.storage.sheets import read_text
 
@@ -18,23 +18,43 @@ _SOURCE_SPELLINGS = {"rnsa": "rsna"}
 
 
 def parse_list(path: Path, labeller: Labeller, split: str = "") -> list[Sample]:
-    """A list's rows, read from the right: ids may hold spaces, and the source is optional."""
+    """A list's rows, read around the file's name: an id may hold spaces, and is optional."""
     samples = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        words = line.split()
-        if not words:
+        if not (words := line.split()):
             continue
         where = f"{path}, line {number}"
-        has_source = len(words) > 3 and not has_image_suffix(words[-2])
-        has_source = has_source and labeller.match(words[-1]) is None
-        source = words.pop().lower() if has_source else ""
-        if len(words) < 3:
+        files = [place for place, word in enumerate(words) if has_image_suffix(word)]
+        has_source = len(words) > 3 and labeller.match(words[-1]) is None
+        place = files[-1] if files else len(words) - 2 - has_source
+        label, source, *extra = [*words[place + 1 :], "", ""]
+        if any(extra) or place < 0 or (labeller.rules and not (place and label)):
             raise InputError(f"{where}: expected 'patient file label [source]', not '{line[:80]}'.")
-        label = labeller.require(words[-1], where)
-        source = _SOURCE_SPELLINGS.get(source, source)
-        patient = " ".join(words[:-2])
-        samples.append(Sample(words[-2], label, patient, split, source, patient_from=LISTS))
+        label, patient = labeller.require(label or UNLABELLED, where), " ".join(words[:place])
+        source = _SOURCE_SPELLINGS.get(source.lower(), source.lower())
+        samples.append(
+            Sample(words[place], label, patient, split, source, patient_from=patient and LISTS)
+        )
     return samples
+
+
+def is_list(path: Path) -> bool:
+    """Whether a text file starts with an image's row, where a table would have its header."""
+    if path.suffix.lower() not in (".txt", ".lst", ""):
+        return False
+    return any(map(has_image_suffix, read_text(path).strip().partition("\n")[0].split()))
+
+
+def read_own_list(root: Path, name: str) -> Listing:
+    """A list that was given as the data set, with its images anywhere below it."""
+    listing, locator = Listing(), Locator(root, "")
+    parts = split_name(Path(name).stem)[:1]
+    for sample in parse_list(root / name, Labeller({})):
+        try:
+            listing.add(sample, locator.search(sample.path, [*parts, sample.label]))
+        except NotFoundError as reason:
+            listing.add(sample, reason)
+    return listing
 
 
 def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
@@ -50,11 +70,7 @@ def read_lists(root: Path, card: Card, layout: Lists) -> Listing:
         for sample in parse_list(root / list_path, labeller, split):
             matches = by_name.get(sample.path, [])
             matches = [path for path in matches if f"/{split}/" in f"/{path}"] or matches
-            if len(matches) == 1:
-                listing.samples.append(replace(sample, path=matches[0]))
-            else:
-                reason = f"could be {' or '.join(matches)}" if matches else "no such file"
-                listing.missing.append(f"{sample.path}: {reason}")
+            listing.add(sample, matches[0] if len(matches) == 1 else NotFoundError.among(matches))
 
     if unlisted := sum(map(len, by_name.values())) - len({s.path for s in listing.samples}):
         listing.notes.append(f"Not used: {counted(unlisted, 'unlisted image')}.")

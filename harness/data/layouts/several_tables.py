@@ -54,6 +54,7 @@ def combined(root: Path, manifests: Sequence[Manifest]) -> Listing:
         listing = manifest.listing(parts[-1] if parts and len(taken) > 1 else "")
         whole.samples += listing.samples
         whole.missing += listing.missing
+        whole.absent += listing.absent
         whole.notes += listing.notes
         whole.card, whole.chosen = whole.card or listing.card, _either(whole.chosen, listing.chosen)
     listed = {file for manifest in taken for file in manifest.found}

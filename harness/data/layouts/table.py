@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.common.errors import InputError, counted
-from harness.data.attributes import MASK, NO_VALUE, from_cells, standard_names
+from harness.common.ids import NO_VALUE
+from harness.data.attributes import MASK, from_cells, standard_names
 from harness.data.cards import Card, ImageTable, card_of_table
 from harness.data.choices import Choices, pick
 from harness.data.layouts import columns
@@ -78,15 +79,12 @@ class Manifest:
             if not own["path"]:
                 raise InputError(f"{where}: the path is empty.")
             split = _part(own.get("split", ""), where) or part
-            if labels.of_rows[row] and isinstance(file, NotFoundError):
-                listing.missing.append(f"{cells['path'][row]}: {file}")
-            elif labels.of_rows[row]:
-                patient = (
-                    "" if own.get("patient", "").lower() in NO_VALUE else own.get("patient", "")
-                )
-                mask, source = self._mask(attributes), own.get("source", "")
-                facts = (patient, split, source, attributes, mask, patient and patient_from)
-                listing.samples.append(Sample(str(file), labels.of_rows[row], *facts))
+            if not labels.of_rows[row]:
+                continue
+            patient = "" if own.get("patient", "").lower() in NO_VALUE else own["patient"]
+            mask, source = self._mask(attributes), own.get("source", "")
+            facts = (patient, split, source, attributes, mask, patient and patient_from)
+            listing.add(Sample(cells["path"][row], labels.of_rows[row], *facts), file)
         if lost := sum(MASK in sample.attributes for sample in listing.samples):
             listing.notes.append(f"The column of masks names no file for {counted(lost, 'image')}.")
         return listing

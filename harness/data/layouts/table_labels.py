@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from harness.common.class_names import is_class_name, squash
 from harness.common.errors import InputError, counted
+from harness.common.ids import NO_LABEL
 from harness.data.attributes import standard_names
 from harness.data.choices import options, pick
 from harness.data.layouts.columns import SPELLINGS, determines
@@ -16,11 +17,10 @@ from harness.data.layouts.findings import absent
 from harness.storage.csv_files import places_of, single_spaced
 from harness.storage.sheets import Sheet
 
-_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null")
 _STATES = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), "present"),
     **dict.fromkeys(("0", "false", "no", "n"), "absent"),
-    **dict.fromkeys(_EMPTY, "blank"),
+    **dict.fromkeys(NO_LABEL, "blank"),
     "-1": "uncertain",
 }
 _MINUS = "\N{MINUS SIGN}"
@@ -65,7 +65,7 @@ def read_labels(sheet: Sheet, taken: Collection[int | None], choice: str) -> Lab
 def label_cells(sheet: Sheet, place: int) -> list[str]:
     cells = list(map(single_spaced, sheet.column(place)))
     for (line, _), cell in zip(sheet.lines, cells, strict=True):
-        if cell.lower() in _EMPTY:
+        if cell.lower() in NO_LABEL:
             raise InputError(
                 f"{sheet.where}, line {line}: the label is {repr(cell) if cell else 'empty'}. "
                 "Give the row a class, or delete it."
