@@ -72,18 +72,19 @@ def audit_method(
 ) -> Audit:
     claims = claims_beside(plugin)
     own = [claim for claim in claims if claim.method == plugin.name]
-    verdicts: list[Verdict] = []
-    sentences = [f"No figures: there is no {plugin.path.stem}.csv beside its plugin."]
-    if claims:
-        verdicts, sentences = _judged(claims, own or claims, seconds, compare=False)
-    step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
-    step.gist.clear()
-    step.findings += [] if claims else sentences
-
     cards = {name: load_card(name) for name in card_names()}
     default = next(name for name, card in cards.items() if card.default)
     dataset = which.dataset or next((c.dataset for c in own if c.dataset in cards), default)
     runs = Runs(results, plugin.name, claims, which, str(dataset))
+
+    verdicts: list[Verdict] = []
+    sentences = [f"No figures: there is no {plugin.path.stem}.csv beside its plugin."]
+    if claims:
+        main = [runs.claim] if runs.claim else claims
+        verdicts, sentences = _judged(claims, main, seconds, compare=False)
+    step = arithmetic_step(claims, verdicts, claims if len(claims) <= 3 or not own else own)
+    step.gist.clear()  # The opening has said enough of the rows.
+    step.findings += [] if claims else sentences
     if runs.claim and runs.claim.dataset in cards:
         on_its_data = [claim for claim in own if claim.dataset == runs.claim.dataset]
         add_data_facts(step, on_its_data, data_facts(runs.claim.dataset, data_dir))

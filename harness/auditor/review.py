@@ -62,18 +62,21 @@ def _request(claim: Claim, mend: Mend | None) -> str:
         request += " (If the study has more classes, add --classes.)"
     if mend is None:
         return request[0].upper() + request[1:]
-    change, *others = mend.changes
+    change, matrix = mend.changes[0], None if claim.matrix else mend.matrix
+    if len(mend.changes) > 1:
+        reach = f", by up to {abs(change.points):g} points" if change.points else ""
+        nearest = f"the nearest matrix that we found, {matrix}," if matrix else "the nearest fit"
+        moved = f"{nearest} moves {len(mend.changes)} figures{reach}"
+        return f"We found no one change that mends this, and {moved}; {request}"
     notes = [change.working] if mend.matrix and change.working else []
     if change.points:
         notes.append(f"{abs(change.points):g} points {'higher' if change.points > 0 else 'lower'}")
-    words = [f"The smallest mend that we found is {change.fitting} for the {change.figure}"]
-    if notes:
-        words[0] += f" ({', '.join(notes)})"
-    if others:
-        words.append(f"with lesser changes to the {listed([each.figure for each in others], 3)}")
-    if mend.matrix and not claim.matrix:
-        words.append(f"which fits the matrix {mend.matrix}")
-    return f"{', '.join(words)}; {request}"
+    how = f" ({', '.join(notes)})" if notes else ""
+    fitting = f", which fits the matrix {matrix}" if matrix else ""
+    return (
+        f"The smallest change that we found to mend this is {change.fitting} for the "
+        f"{change.figure}{how}{fitting}; {request}"
+    )
 
 
 def _fit(claim: Claim, verdict: Verdict) -> str:

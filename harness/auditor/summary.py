@@ -80,10 +80,9 @@ def add_data_facts(step: Step, claims: Sequence[Claim], facts: DataFacts) -> Non
 
 
 def _briefly(verdict: Verdict) -> str:
-    if verdict.mend:
-        change, *others = verdict.mend.changes
-        more = f", with {counted(len(others), 'smaller change')}" if others else ""
-        return f"; the {change.figure} would fit as {change.fitting}, not {change.printed}{more}"
+    if verdict.mend and len(verdict.mend.changes) == 1:
+        (change,) = verdict.mend.changes
+        return f"; the {change.figure} would fit as {change.fitting}, not {change.printed}"
     if verdict.conflicts:
         return f"; {verdict.conflicts[0].rule}"
     return f", if {verdict.condition}" if verdict.condition else ""

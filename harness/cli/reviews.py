@@ -50,7 +50,7 @@ def audit(
 
     text = None
     if subject == "-" or (subject is None and claims is None and _is_piped()):
-        text = sys.stdin.buffer.read(2**23).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = sys.stdin.buffer.read(2**23).decode("utf-8-sig", "replace")
         subject, text = None, text if text.strip() or subject else None
     sizes: dict[str, Any] = {"text": text, "claims": claims, "counts": counts, "total": total}
     audits = harness.audit(subject, which, **sizes, seconds=timeout, data_dir=data_dir, out=out)

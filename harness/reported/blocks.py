@@ -17,7 +17,7 @@ _LONGEST_LINE = 5000
 
 
 def cut(text: str) -> Iterator[Block]:
-    text = _BRACKETED.sub(_matrix_rows, without_markup(text))
+    text = _BRACKETED.sub(_matrix_rows, without_markup(re.sub(r"\r\n?", "\n", text)))
     lines = [
         (number, line)
         for number, line in enumerate(re.sub("[│┃]", "|", text).split("\n"), start=1)
