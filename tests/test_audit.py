@@ -114,7 +114,8 @@ def test_with_only_a_total_two_classes_are_assumed_aloud():
     assert "add --classes" in text
     assert "are possible" in said(claims=claims, total=300, which=harness.Which(classes=3))
     table = "Model,Accuracy,Sensitivity,Specificity\nNet,93.3,96.0,98.0"
-    assert "if there are 3 classes" in said(table, total=300)
+    assert "if there are 3 classes" in (text := said(table, total=300))
+    assert "with two classes they conflict" in text
 
 
 def test_a_spread_is_checked_for_what_holds_of_runs_folds_and_intervals():
@@ -193,6 +194,8 @@ specificity: 0.95
 \multirow{2}{*}{Net~\cite{a}} & COVID & \textbf{90.0} & \multirow{2}{*}{92.5} \\ \cline{2-3}
  & Normal & 93.3$^{*}$ & \\ \hline
 \end{tabular}""",
+    "one class's accuracy alone": "Class,N,Acc,Recall\ncovid,50,90.0,90.0\nnormal,150,,93.3",
+    "its metric in its title": "Sensitivity by type\nModel Normal COVID-19\nNet 98.0 58.7",
     "two data sets side by side": ",Set A,,Set B,\nModel,Se,Sp,Se,Sp\nNet,90.0,93.3,71.0,60.5",
     "folds and their mean": "Fold,Accuracy,N\n1,90.0,50\n2,92.0,50\n3,92.0,50\nMean,91.3,50",
     "several findings to an image": "precision recall f1-score support\nMass 0.80 0.60 0.69 400\n"
@@ -221,8 +224,14 @@ def test_what_is_not_a_test_figure_is_named_and_not_held_against_the_rest():
     """
     first, second = audit(table, counts="covid=50,normal=150").verdicts
     assert (first.model, first.matrix) == ("Net A", [[45, 5], [10, 140]])
-    assert first.unchecked == ["Train accuracy", "Top-5 accuracy", "# Params"]
+    assert first.unchecked == ["Type", "Train accuracy", "Top-5 accuracy", "# Params"]
     assert "the sensitivity of COVID-19 '0.87 (on 31 test)'" in second.unchecked
+
+
+def test_a_matrix_of_shares_gives_its_recalls():
+    shares = "        covid normal\ncovid 0.91 0.09\nnormal 0.07 0.93"
+    (verdict,) = audit(shares, counts="covid=20,normal=150").verdicts
+    assert (verdict.verdict, verdict.unchecked) == ("impossible", ["the shares off the diagonal"])
 
 
 def test_a_sentence_about_two_models_accuses_neither():

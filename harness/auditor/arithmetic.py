@@ -17,6 +17,7 @@ from harness.reported.claims import Claim
 from harness.scoring.intervals import recall_bounds
 
 SECONDS = 5.0
+_FOR_A_USUAL_READING = 0.06
 _AS_ONE_RUN = 0.1
 """The share of the time in which a figure with a spread is tried as one estimate."""
 
@@ -58,7 +59,7 @@ def _judge(form: Checkable, seconds: float) -> Verdict:
             return _possible(blank, one_run, found)
     try:
         if found := solver.find(claim, plain, deadline):
-            return _possible(blank, form, found)
+            return _possible(blank, form, _least_odd(form, found, seconds))
         if found := solver.find(claim, widest, deadline):
             slip = "their last zeros are padding" if form.padding else "one was rounded twice"
             return _possible(blank, form, found, slip)
@@ -71,9 +72,27 @@ def _judge(form: Checkable, seconds: float) -> Verdict:
         return replace_fields(blank, reason=reason)
 
 
-def _found(form: Checkable, deadline: float) -> solver.Found | None:
+def _least_odd(form: Checkable, found: solver.Found, seconds: float) -> solver.Found:
+    """An unusual reading may only have been the quicker to fit."""
+    deadline = time.monotonic() + seconds * _FOR_A_USUAL_READING
+    while found.oddness and (plainer := _found(form, deadline, found.oddness - 1)):
+        found = plainer
+    return found
+
+
+def _is_impossible_for_two(form: Checkable) -> bool:
+    claim = form.claim
+    if len(claim.supports) > 1:
+        return False
+    of_two = replace(claim, supports=dict(claim.supports), may_have_more_classes=False)
+    while len(of_two.supports) < 2:
+        of_two.add_class(f"class {len(of_two.supports) + 1}")
+    return solver.rules_out(of_two, form.choices(widest=True), time.monotonic() + 1)
+
+
+def _found(form: Checkable, deadline: float, oddest: int = 0) -> solver.Found | None:
     try:
-        return solver.find(form.claim, form.choices(widest=False), deadline, oddest=0)
+        return solver.find(form.claim, form.choices(widest=False), deadline, oddest)
     except solver.TimeUpError:
         return None
 
@@ -92,6 +111,8 @@ def _possible(blank: Verdict, form: Checkable, found: solver.Found, rounding: st
         wording.condition(claim, found, labels),
         rounding,
     ]
+    if len(labels) > 2 and _is_impossible_for_two(form):
+        conditions[0] += " (with two classes they conflict: --classes 2 shows how)"
     if claim.is_mean:
         fit = "They fit a mean over runs or folds"
     else:

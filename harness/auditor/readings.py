@@ -101,6 +101,10 @@ def families(claim: Claim, spans: Spans, sizes: ClassSizes) -> Iterator[tuple[in
                 meanings.append([_Way(positive, quantity)])
             else:
                 meanings.append(_overall_ways(figure, claim, len(sizes), micro))
+                if figure.beside in claim.supports:
+                    quantities = CLASS_ACCURACY if quantity == "accuracy" else [quantity]
+                    beside = list(claim.supports).index(figure.beside)
+                    meanings[-1] += [_Way(beside, each, is_unusual=True) for each in quantities]
                 if (
                     len(sizes) > 2
                     and not figure.average

@@ -64,13 +64,13 @@ def _request(claim: Claim, mend: Mend | None) -> str:
         return request[0].upper() + request[1:]
     change, matrix = mend.changes[0], None if claim.matrix else mend.matrix
     if len(mend.changes) > 1:
-        reach = f", by up to {abs(change.points):g} points" if change.points else ""
+        reach = f", by up to {_points(change.points)}" if change.points else ""
         nearest = f"the nearest matrix that we found, {matrix}," if matrix else "the nearest fit"
         moved = f"{nearest} moves {len(mend.changes)} figures{reach}"
         return f"We found no one change that mends this, and {moved}; {request}"
     notes = [change.working] if mend.matrix and change.working else []
     if change.points:
-        notes.append(f"{abs(change.points):g} points {'higher' if change.points > 0 else 'lower'}")
+        notes.append(f"{_points(change.points)} {'higher' if change.points > 0 else 'lower'}")
     how = f" ({', '.join(notes)})" if notes else ""
     fitting = f", which fits the matrix {matrix}" if matrix else ""
     return (
@@ -94,6 +94,10 @@ def _fit(claim: Claim, verdict: Verdict) -> str:
     )
 
 
+def _points(change: float) -> str:
+    return f"{abs(change):g} point{'' if abs(change) == 1 else 's'}"
+
+
 def _interval(claim: Claim, verdict: Verdict) -> str:
     if not verdict.accuracy_interval:
         return ""
@@ -112,7 +116,7 @@ def _lead(claims: Sequence[Claim]) -> str:
     (high, best), (low, second) = sorted(scored, key=lambda each: -each[0])[:2]
     if high == low:
         return f"{best.model} and {second.model} share the highest accuracy."
-    lead = f"The lead of {best.model} over {second.model}, {100 * (high - low):.2g} points,"
+    lead = f"The lead of {best.model} over {second.model}, {_points(round(100 * (high - low), 2))},"
     if not best.images or not second.images:
         return f"{lead} cannot be judged without the size of the test set."
     if (best.images, best.dataset) != (second.images, second.dataset):

@@ -57,7 +57,7 @@ def find(claim: Claim, choices: Sequence[Spans], deadline: float, oddest: int = 
             (each for each in waiting if each[0] <= turn), key=lambda each: each[0]
         ):
             try:
-                for _ in range(2 ** min(turn - entry[0] + 2 * (len(claim.supports) == 2), 4)):
+                for _ in range(2 ** min(turn - entry[0] + 2 * (len(claim.supports) <= 2), 4)):
                     _check(deadline)
                     if found := next(entry[1]):
                         return Found(found.reading, found.matrices, found.pooled, entry[0])

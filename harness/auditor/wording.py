@@ -67,7 +67,7 @@ def describe(reading: Reading, labels: Sequence[str]) -> str:
 def condition(claim: Claim, found: Found, labels: Sequence[str]) -> str:
     """What a reader must grant for the figures to fit, if that is not the usual."""
     conditions = []
-    if not claim.lists_all_classes and len(labels) > 2:
+    if len(labels) > max(2, len(claim.supports)):
         conditions.append(f"there are {len(labels)} classes")
     open_ = [t for t in found.reading if t.figure.average in ("", OVERALL) or t.is_unusual]
     odd = tuple(

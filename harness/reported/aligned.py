@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from harness.common.class_names import is_class_name
 from harness.reported.cells import VALUE, is_blank, whole_number
 from harness.reported.headings import SUPPORT, metrics_in, read_heading, words
 from harness.reported.markup import plain_cell
@@ -18,6 +19,7 @@ UNPLACED = "?"
 _LAST_VALUE = re.compile(rf"(?:^|\s)({VALUE}|[-\N{{EN DASH}}\N{{EM DASH}}]|N/?A|[nN]a[nN])$")
 _CORNER = re.compile(r"models?|methods?|class(es|ifiers?)?|networks?|folds?|labels?|true|actual")
 _LONGEST_HEADING = 6
+_LONGEST_VALUE = 50
 
 
 class _TextLine(NamedTuple):
@@ -49,7 +51,9 @@ def cut_aligned(numbered: Sequence[tuple[int, str]]) -> Iterator[Block]:
 
 
 def _bare_matrix(body: Sequence[_TextLine]) -> list[Line]:
-    is_square = len(body) > 1 and all(not x.label and len(x.values) == len(body) for x in body)
+    is_square = 1 < len(body) == len(body[0].values) and all(
+        not x.label and len(x.values) == len(body) for x in body
+    )
     return [(line.number, line.values) for line in body if is_square]
 
 
@@ -82,6 +86,8 @@ def _width(headings: list[str], body: Sequence[_TextLine]) -> int:
     if any(read_heading(line.label).is_plain for line in body):
         has_values = re.search(r"(?i)value|score|result", headings[-1])
         return usual if has_values or usual >= max(2, len(body[0].values)) else 0
+    if usual > 1 and sum(map(is_class_name, headings[-usual:])) > 1:
+        return usual
     are_counts = all(whole_number(cell) is not None for line in body for cell in line.values)
     return usual if are_counts and 1 < usual <= len(body) + 1 else 0
 
@@ -102,7 +108,7 @@ def _by_position(line: _TextLine, full: _TextLine, width: int) -> list[str]:
 def _label_and_values(line: str) -> tuple[str, list[str]]:
     """`Accuracy: 0.9` has no values: it is a sentence."""
     label, values = plain_cell(line), list[str]()
-    while match := _LAST_VALUE.search(label):
+    while match := _LAST_VALUE.search(label, max(0, len(label) - _LONGEST_VALUE)):
         label = label[: match.start()].rstrip()
         values.insert(0, match[1])
     is_sentence = len(values) == 1 and (

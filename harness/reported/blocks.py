@@ -13,7 +13,7 @@ from harness.storage.sheets import Line
 
 _RULE = re.compile(r"[\s\-=+:|_~`\u2500-\u257f\x1f]*(text|python)?|sep=.")
 _BRACKETED = re.compile(r"(?:array\()?\[\s*((?:\[[\d\s,.]+\][\s,]*){2,})\](?:,[^)]*)?\)?")
-_LONGEST_LINE = 5000
+MAX_LINES, MAX_LINE_LENGTH, MAX_LOOSE_CHARACTERS = 25_000, 2000, 200_000
 
 
 def cut(text: str) -> Iterator[Block]:
@@ -23,10 +23,7 @@ def cut(text: str) -> Iterator[Block]:
         for number, line in enumerate(re.sub("[│┃]", "|", text).split("\n"), start=1)
         if not line.strip() or not _RULE.fullmatch(line)
     ]
-    if overlong := [number for number, line in lines if len(line) > _LONGEST_LINE]:
-        raise ValueError(
-            f"line {overlong[0]} is longer than the limit of {_LONGEST_LINE:,} characters"
-        )
+    _check_limits(lines)
     separator = _separator([line for _, line in lines])
 
     def kind(numbered: tuple[int, str]) -> str:
@@ -41,6 +38,20 @@ def cut(text: str) -> Iterator[Block]:
             yield from cut_aligned(filled)
         elif rows := _rows(filled, mark):
             yield rows
+
+
+def _check_limits(lines: list[tuple[int, str]]) -> None:
+    if len(lines) > MAX_LINES:
+        raise ValueError(f"it has more than the limit of {MAX_LINES:,} lines")
+    if overlong := [number for number, line in lines if len(line) > MAX_LINE_LENGTH]:
+        raise ValueError(
+            f"line {overlong[0]} is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+        )
+    loose = sum(len(line) for _, line in lines if not re.search(f"[|\t{CELL}]|[,;][^ ]", line))
+    if loose > MAX_LOOSE_CHARACTERS:
+        raise ValueError(
+            f"its plain text is longer than the limit of {MAX_LOOSE_CHARACTERS:,} characters"
+        )
 
 
 def _matrix_rows(match: re.Match[str]) -> str:

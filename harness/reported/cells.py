@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from harness.reported.claims import COUNTS, MAX_SUPPORT, RATIOS, SIGNED, Claim, Figure
+from harness.reported.claims import COUNTS, MAX_SUPPORT, OVERALL, RATIOS, SIGNED, Claim, Figure
 from harness.reported.headings import Heading
 
 _DIGITS = r"(?:\d+(?:[.,\N{MIDDLE DOT}]\d+)*\.?|\.\d+)(?:[eE][+-]?\d{1,2})?"
@@ -37,6 +37,7 @@ class Place:
     heading: Heading
     label: str
     average: str
+    beside: str = ""
 
 
 def is_blank(cell: str) -> bool:
@@ -67,7 +68,9 @@ def add_figure(claim: Claim, place: Place, cell: str) -> None:
     def figure(metric: str, value: Decimal, percent: bool = False, spread: str = "") -> Figure:
         clinical = heading.clinical and metric == heading.metric
         deviation = _decimal(spread) if spread else None
-        return Figure(place.label, metric, value, percent, place.average, deviation, clinical)
+        return Figure(
+            place.label, metric, value, percent, place.average, deviation, clinical, place.beside
+        )
 
     if metric in COUNTS and (count := whole_number(cell)) is not None:
         claim.figures.append(figure(metric, Decimal(count)))
@@ -86,6 +89,14 @@ def add_figure(claim: Claim, place: Place, cell: str) -> None:
         if metric in _RIGHT_AND_WRONG and hits <= of:
             counts = zip(_RIGHT_AND_WRONG[metric], (hits, of - hits), strict=True)
             claim.figures += [figure(name, Decimal(count)) for name, count in counts]
+        elif (
+            metric == "accuracy"
+            and place.label == OVERALL
+            and hits <= of
+            and claim.total in (None, of)
+        ):
+            claim.figures.append(figure("error", round(1 - Decimal(hits) / of, 6)))
+            claim.total = of
         else:
             claim.leave_unchecked(f"the counts {hits}/{of}")
 

@@ -36,6 +36,8 @@ class Figure:
     """What follows a plus-minus sign."""
     clinical: bool = False
     """Whether it is called sensitivity or PPV, not recall or precision."""
+    beside: str = ""
+    """The class in whose row an overall figure stands, and whose own it may be after all."""
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -10,6 +10,8 @@ from harness.reported.cells import is_blank, is_number
 from harness.reported.headings import SHORT, metrics_in, read_heading, words
 from harness.storage.sheets import Line
 
+MAX_COLUMNS = 200
+
 
 @dataclass(frozen=True)
 class PrintedTable:
@@ -42,7 +44,8 @@ def tables_in(rows: Sequence[Line]) -> Iterator[PrintedTable]:
 
 
 def _table(lines: Sequence[Line]) -> PrintedTable:
-    width = max(len(row) for _, row in lines)
+    if (width := max(len(row) for _, row in lines)) > MAX_COLUMNS:
+        raise ValueError(f"a table has more than the limit of {MAX_COLUMNS} columns")
     rows = [row + [""] * (width - len(row)) for _, row in lines]
     first = next((n for n, row in enumerate(rows) if any(map(is_number, row))), len(rows))
     if first + 2 < len(rows) and _numbers_its_columns(rows[first], rows[first + 1]):

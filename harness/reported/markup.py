@@ -21,7 +21,7 @@ def without_markup(text: str) -> str:
     """Each row of a table in such markup becomes one line, with CELL between its cells."""
     if re.search(r"&[^\n]*(\n[^\n]*)?\\\\", text):
         return _from_latex(text)
-    text = re.sub(r"(?is)<table.*?</table>", lambda table: _from_html(table[0]), text)
+    text = re.sub(r"(?is)<table.*?(?:</table>|$)", lambda table: _from_html(table[0]), text)
     return re.sub(
         r"\{\s*['\"](?:[^{}]|\{[^{}]*\})*\}", lambda each: _from_dictionary(each[0]), text
     )

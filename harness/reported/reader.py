@@ -20,7 +20,7 @@ from harness.reported.sizes import Sizes, settled
 from harness.reported.tables import read_table
 from harness.storage.sheets import WORKBOOKS, read_text, workbook_rows
 
-MAX_CHARACTERS = 2_000_000
+MAX_CHARACTERS = 1_000_000
 _GENERIC = re.compile(
     r"\b(detailed|classification|report|confusion|matrix|results?|per|by|class(es)?|level|wise|metrics?"
     r"|test|set|overall|performance|summary|evaluation|the|and|of|on|rows?|columns?|are|true|actual"

@@ -28,7 +28,7 @@ def read_sentence(text: str, label: str = OVERALL, is_typed: bool = False) -> Cl
     edges = [0, *(edge for match in matches for edge in match.span()), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     waiting: list[str] = []  # As in "sensitivity and specificity of 96% and 100%".
-    follows = False
+    follows, is_of_figures = False, is_typed or bool(metrics_in(text))
     for number, match in enumerate(matches):
         before, after = "" if follows else gaps[number], gaps[number + 1]
         names = _names_before(before, len(matches) - number)
@@ -46,7 +46,7 @@ def read_sentence(text: str, label: str = OVERALL, is_typed: bool = False) -> Cl
                 del claim.figures[before_it:]  # The sentence has gone on to another model or set.
                 claim.leave_unchecked(f"all from the second {names[0]} on")
                 break
-        elif is_typed or metrics_in(text) or re.search(r"[:=]\s*$", before):
+        elif is_of_figures or re.search(r"[:=]\s*$", before):
             name = " ".join(re.split(r"[,;.(] ?", before.rstrip(" :="))[-1].split()[-3:])
             claim.leave_unchecked(f"{name.lstrip('-* ')} {match[0]}".strip())
         waiting = names[1:]
