@@ -143,6 +143,7 @@ def test_the_lead_over_the_runner_up_is_held_against_the_test_size(rival, words)
     "text",
     [
         ",covid,normal,pneumonia\ncovid,41,3,1\nnormal,6,110,9\npneumonia,2,12,70",
+        "pneumonia,normal,covid,\n1,3,41,covid\n9,110,6,normal\n70,12,2,pneumonia",
         "41 3 1\n6 110 9\n2 12 70",
         "Predicted  a  b  c\nTrue\na  41  3  1\nb  6  110  9\nc  2  12  70",
         "|Predicted \\ True|a|b|c|\n|-|-|-|-|\n|a|41|6|2|\n|b|3|110|12|\n|c|1|9|70|",
@@ -196,6 +197,7 @@ specificity: 0.95
 \end{tabular}""",
     "one class's accuracy alone": "Class,N,Acc,Recall\ncovid,50,90.0,90.0\nnormal,150,,93.3",
     "its metric in its title": "Sensitivity by type\nModel Normal COVID-19\nNet 98.0 58.7",
+    "a heading over the rest": ',Metrics,,\nModel,"Recall\n(%)",Specificity,N\nNet,90.0,93.3,200',
     "two data sets side by side": ",Set A,,Set B,\nModel,Se,Sp,Se,Sp\nNet,90.0,93.3,71.0,60.5",
     "folds and their mean": "Fold,Accuracy,N\n1,90.0,50\n2,92.0,50\n3,92.0,50\nMean,91.3,50",
     "several findings to an image": "precision recall f1-score support\nMass 0.80 0.60 0.69 400\n"
@@ -250,6 +252,7 @@ def test_a_sentence_about_two_models_accuses_neither():
             {"text": "Class,Recall\ncovid,0.9\nnormal,0.8", "counts": "a=5,b=5"},
             "which are covid, normal",
         ),
+        ({"text": ",a,b,c\nx,41,3,1\nb,6,110,9\nc,2,12,70"}, "same classes across as down"),
         ({"subject": "paper.pdf"}, "Copy the table from it"),
     ],
 )

@@ -12,12 +12,14 @@ from harness.reported.markup import CELL, plain_cell, without_markup
 from harness.storage.sheets import Line
 
 _RULE = re.compile(r"[\s\-=+:|_~`\u2500-\u257f\x1f]*(text|python)?|sep=.")
+_QUOTED = re.compile(r'(?m)(?:^|(?<=[,;\t]))"(?:[^"]|""){,200}"(?=[,;\t]|$)')
 _BRACKETED = re.compile(r"(?:array\()?\[\s*((?:\[[\d\s,.]+\][\s,]*){2,})\](?:,[^)]*)?\)?")
 MAX_LINES, MAX_LINE_LENGTH, MAX_LOOSE_CHARACTERS = 25_000, 2000, 200_000
 
 
 def cut(text: str) -> Iterator[Block]:
-    text = _BRACKETED.sub(_matrix_rows, without_markup(re.sub(r"\r\n?", "\n", text)))
+    text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), re.sub(r"\r\n?", "\n", text))
+    text = _BRACKETED.sub(_matrix_rows, without_markup(text))
     lines = [
         (number, line)
         for number, line in enumerate(re.sub("[│┃]", "|", text).split("\n"), start=1)

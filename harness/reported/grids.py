@@ -7,10 +7,11 @@ from functools import cached_property
 
 from harness.common.class_names import is_class_name
 from harness.reported.cells import is_blank, is_number
-from harness.reported.headings import SHORT, metrics_in, read_heading, words
+from harness.reported.headings import SHORT, SUPPORT, metrics_in, read_heading, words
 from harness.storage.sheets import Line
 
 MAX_COLUMNS = 200
+_GENERIC = re.compile(r"((evaluation|performance) ?)?(metrics?|measures?|values|results|details)?")
 
 
 @dataclass(frozen=True)
@@ -113,9 +114,16 @@ def _joined(headers: list[list[str]], width: int) -> list[str]:
         for place, cell in enumerate(row):
             is_under = number + 1 < len(headers) and bool(headers[-1][place])
             last = cell or (last if is_under and (place > 1 or _spans(row, [])) else "")
+            if is_under and (_names_itself(headers[-1][place]) or _GENERIC.fullmatch(words(last))):
+                continue
             if last != joined[place]:
                 joined[place] = f"{joined[place]} {last}".strip()
     return joined
+
+
+def _names_itself(heading: str) -> bool:
+    plain = words(heading)
+    return bool(SUPPORT.fullmatch(plain) or re.fullmatch(r"model|method|class|label", plain))
 
 
 def _spelt_out(header: list[str]) -> list[str]:

@@ -8,6 +8,8 @@ from contextlib import suppress
 CELL = "\x1f"
 """Between the cells of a row that has been taken out of its markup."""
 _MOST_SPANNED = 50
+_NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}
+"""For the wide letters and digits of East Asian typing."""
 _SYMBOLS = {"pm": "±", "kappa": "kappa", "infty": "inf", "sim": "~", "textpm": "±"}
 _RULES = re.compile(
     r"\\(?:begin\{(?:tabular[x*]?|longtable|tblr)\}(?:\[\w\])?(?:\{(?:[^{}]|\{[^{}]*\})*\}){1,2}"
@@ -28,6 +30,7 @@ def without_markup(text: str) -> str:
 
 
 def plain_cell(cell: str) -> str:
+    cell = re.sub(r"\x1b\[[\d;]*m", "", cell).translate(_NARROW)
     cell = re.sub(r"!?\[([^]]*)\]\([^)]*\)", r"\1", cell)
     cell = re.sub(r"(?i)<sup>.*?</sup>|</?(?:sub|b|strong|i|em|u)>|\*\*|__|`|[↑↓]", "", cell)
     cell = html.unescape(re.sub(r"</?[a-zA-Z][^>]*>", " ", cell))

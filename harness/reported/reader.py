@@ -116,7 +116,8 @@ def _no_figures(claims: Sequence[Claim]) -> str:
         "there are no figures that a confusion matrix decides"
         + (f", only {', '.join(others[:8])}" if others else "")
         + ". Name each one's metric in a heading or before it, such as accuracy or sensitivity, "
-        "and keep each row of a table on one line"
+        "and keep each row on one line. A confusion matrix needs whole numbers, and the same "
+        "classes across as down"
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from harness.common.class_names import is_class_name, meaning
+from harness.common.class_names import folded, is_class_name, meaning
 from harness.reported.cells import is_blank, is_number, whole_number
 from harness.reported.claims import AVERAGE, OVERALL
 from harness.reported.grids import PrintedTable
@@ -114,7 +114,7 @@ def _is_shared(table: PrintedTable, place: int, label: int, names: list[int]) ->
 def _repeats(table: PrintedTable, names: list[int], label: int | None) -> int:
     keys, above = set(), dict.fromkeys(names, "")
     for _, row in table.body:
-        above = {n: row[n] or above[n] for n in names}
+        above = {n: folded(row[n]) or above[n] for n in names}
         keys.add((*above.values(), "" if label is None else meaning(row[label])))
     return len(table.body) - len(keys)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.common.class_names import is_class_name, meaning
+from harness.common.class_names import folded, is_class_name, meaning
 from harness.reported.aligned import UNPLACED
 from harness.reported.cells import Place, add_figure, is_blank, is_number, read_size, whole_number
 from harness.reported.claims import AVERAGE, MAX_MODELS, MAX_RUNS, OVERALL, Claim
@@ -22,6 +22,10 @@ def read_table(table: PrintedTable) -> list[Claim]:
     if matrix := as_matrix(table):
         return [matrix]
     return _Reader(with_metrics_on_top(table)).claims()
+
+
+def _model_key(name: str) -> str:
+    return folded(name).rstrip(".")
 
 
 class _Reader:
@@ -44,7 +48,7 @@ class _Reader:
             name = ", ".join(filter(None, [section, *(above[n] for n in self.roles.model)]))
             label = "" if self.roles.label is None else row[self.roles.label]
             try:
-                if (key := (name.casefold(), meaning(label))) in rows:
+                if (key := (_model_key(name), meaning(label))) in rows:
                     if self.roles.label is not None:
                         raise ValueError(f"'{name or 'the table'}' has the class '{label}' twice")
                     name = f"{name} (row {number + 1})".strip()
@@ -66,18 +70,18 @@ class _Reader:
         return len(filled) == 1 and not is_class and not is_number(min(filled))
 
     def _claim(self, name: str) -> Claim:
-        if name.casefold() not in self.found:
+        if _model_key(name) not in self.found:
             if len(self.found) == MAX_MODELS:
                 raise ValueError(f"the table has more than the limit of {MAX_MODELS:,} models")
             last = words(name.rpartition(",")[2])
             is_average, is_fold = read_heading(last).average == AVERAGE, _ONE_FOLD.search(last)
             of_folds = _ALL_FOLDS.search(last) or FOLDS.search(words(self.table.caption))
-            self.found[name.casefold()] = Claim(
+            self.found[_model_key(name)] = Claim(
                 name,
                 is_mean=is_average or bool(of_folds and not is_fold),
                 is_rival=not (is_average or is_fold or NOT_TEST.search(last)),
             )
-        return self.found[name.casefold()]
+        return self.found[_model_key(name)]
 
     def _read_row(self, name: str, label: str, row: list[str]) -> None:
         claim, summary = self._claim(name), read_heading(label)

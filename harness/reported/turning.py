@@ -32,7 +32,9 @@ def as_matrix(table: PrintedTable) -> Claim | None:
     if has_numbered_rows and len(counted) > 1 and not TOTAL.fullmatch(table.header[counted[-1]]):
         counted = counted[1:]
     body = [row for _, row in table.body if any(is_number(row[n]) for n in counted)]
-    rows = [" ".join(filter(None, row[: counted[0]])) for row in body]
+    rows = [
+        " ".join(filter(None, (c for n, c in enumerate(row) if n not in counted))) for row in body
+    ]
     corner = " ".join(table.header[: counted[0]])
     across = corner if re.fullmatch(r"pred\w*", words(corner)) else ""  # As pandas prints it.
     columns = [f"{across} {table.header[n]}".strip() for n in counted]
@@ -48,6 +50,11 @@ def matrix_beside(table: PrintedTable, label: int) -> tuple[Claim | None, list[i
     classes = {meaning(class_name(column)) for column in columns}
     rows = [row for _, row in table.body if meaning(row[label]) in classes]
     cells = [[row[n] for n in places] for row in rows]
+    others = {cell for cell in table.column(label) if meaning(cell) not in classes}
+    if any(
+        cell and not (read_heading(cell).metric or read_heading(cell).average) for cell in others
+    ):
+        return None, []
     matrix = read_matrix([row[label] for row in rows], columns, cells, "")
     return matrix, places if matrix else []
 
