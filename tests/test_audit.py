@@ -1,12 +1,19 @@
 """The audit as a reviewer meets it: what it reads, and what it says."""
 
 import json
+import re
 import subprocess
 from collections import Counter
+from contextlib import suppress
+from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import harness
+from harness.auditor.arithmetic import judge
+from harness.reported.reader import read_text_claims
 from tests.forms import FORMS, table_with_a_change, true_table
 
 REPORT = """
@@ -88,6 +95,8 @@ def test_a_false_npv_is_checked_and_an_unknown_column_is_named_first():
     "sentence",
     [
         "accuracy=98.3 sensitivity=96.7 specificity=100 positives=60 negatives=60",
+        "acc=98.3 sens=96.7 spec=100 p=60 n=60",
+        "accuracy 98.3%, sensitivity 96.7% and specificity 100% in 60 cases and 60 controls",
         "acc=98.3,sens=96.7,spec=100,n=120",
         "On 120 images it reached 98.3% accuracy, 96.7% sensitivity and 100% specificity.",
         "Accuracy, sensitivity and specificity were 0.983, 0.967 and 1.0 "
@@ -234,6 +243,30 @@ def test_a_matrix_of_shares_gives_its_recalls():
     shares = "        covid normal\ncovid 0.91 0.09\nnormal 0.07 0.93"
     (verdict,) = audit(shares, counts="covid=20,normal=150").verdicts
     assert (verdict.verdict, verdict.unchecked) == ("impossible", ["the shares off the diagonal"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Positives: 50\nNegatives: 150\nSensitivity: 90.0\nSpecificity: 93.3",
+        "Model,Sensitivity,Specificity\nNet,90.0,93.3\n\npositives=50 negatives=150",
+        "sensitivity=90.0 specificity=93.3 positives=50 total=200",
+    ],
+)
+def test_sizes_on_lines_of_their_own_count(text):
+    assert [v.matrix for v in audit(text).verdicts] == [[[45, 5], [10, 140]]]
+
+
+@given(st.sampled_from([REPORT, *SHAPES.values()]), st.integers(0, 10**6).map(Random))
+def test_a_mangled_table_is_read_or_refused_but_never_crashes(text, random):
+    pieces = re.findall(r"[\w.]+|\W", text)
+    for _ in range(random.randint(1, 6)):
+        pieces[random.randrange(len(pieces))] = random.choice(
+            [*pieces, "", "0", "inf", "TP", "1/2"]
+        )
+    with suppress(harness.InputError):
+        claims = read_text_claims("".join(pieces), "text")
+        assert all(judge(claim, seconds=0.02).reason for claim in claims)
 
 
 def test_a_sentence_about_two_models_accuses_neither():

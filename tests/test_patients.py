@@ -52,7 +52,7 @@ def test_different_ids_stay_different(ids):
 
 
 @pytest.mark.parametrize(
-    "heading", ["case_id", "MRN", "patient_code", "Subject No.", "PatientID", "participant", "Pt #"]
+    "heading", ["case_id", "MRN", "patient_code", "Subject No.", "PatientID", "Hospital No", "Pt #"]
 )
 def test_an_ordinary_heading_gives_the_patients(cli, heading):
     paths = manifest(cli, heading, [f"{n // 2}{'.0' * (n % 2)}" for n in range(24)])
@@ -77,6 +77,24 @@ def test_a_column_that_hides_no_patient_stops_nothing(cli, heading, cell):
     assert len(grouped("set", paths)) == 24
 
 
+def test_a_patient_that_is_only_inferred_does_not_excuse_an_unused_id(cli):
+    paths = [f"case{n}.png" for n in range(24)]
+    put(cli.folder, paths)
+    rows = (f"{path},a,{n // 2}" for n, path in enumerate(paths))
+    with pytest.raises(harness.InputError, match="--patient-from study_id"):
+        harness.get_data(cli.write("x.csv", "\n".join(["path,label,study_id", *rows])))
+
+
+def test_other_tables_in_a_folder_change_nothing_and_are_not_quoted(cli):
+    paths = [f"{'ab'[n % 2]}/{n}.png" for n in range(24)]
+    put(cli.folder / "set", paths)
+    cli.write("set/ward.csv", "secret,42\nhidden,43")
+    cli.write("set/mine.csv", "\n".join(["path,predicted,group", *(f"{p},a,g" for p in paths)]))
+    assert len(grouped("set", paths)) == 24
+    (note,) = (note for note in harness.get_data("set").notes if "ward.csv" in note)
+    assert "secret" not in note
+
+
 def test_of_two_columns_of_patients_the_wider_is_taken_or_a_choice_is_asked_for(cli):
     paths = manifest(cli, "subject_id,MRN", [f"{n},{n // 2}" for n in range(24)])
     assert grouped("set", paths) == PAIRS
@@ -99,6 +117,9 @@ def test_of_two_columns_of_patients_the_wider_is_taken_or_a_choice_is_asked_for(
         "{label}/patient{p:05}/study{v}/view1.jpg",
         "{label}/p10/p1000{p}/s5{n}/IM-0001-0001.jpg",
         "{label}/K{p}/{v}.png",
+        "{label}/S00{p}/{v}.png",
+        "{label}/2012{p:04}/{v}.png",
+        "{label}/upload{n}/patient{p}_{v}.png",
     ],
 )
 @pytest.mark.parametrize("listed", [False, True])

@@ -84,7 +84,8 @@ def duplicates(
         locate(each, data_dir) for each in ([dataset] if other is None else [dataset, other])
     ]
     first, *others = load_datasets(locations, skip_unreadable, IMAGES_ONLY)
-    pairs, second = find_duplicates(first, *others), others[0] if others else first
+    second = others[0] if others else first
+    pairs = find_duplicates(first, second if others else None)
     if sheet and pairs:
         from harness.views.contact_sheet import draw_pairs
 

@@ -64,11 +64,11 @@ def audit(
 
 def _is_piped() -> bool:
     """Whether a table waits on standard input. A pipe that nobody writes to must not hang us."""
-    return (
-        bool(sys.stdin)
-        and not sys.stdin.isatty()
-        and bool(select.select([sys.stdin], [], [], 0.2)[0])
-    )
+    if not sys.stdin or sys.stdin.isatty():
+        return False
+    if not (is_ready := bool(select.select([sys.stdin], [], [], 0.5)[0])):
+        say("Nothing was piped in, so every paper is audited. `harness audit -` waits for a table.")
+    return is_ready
 
 
 @app.command()

@@ -8,8 +8,8 @@ from harness.common.errors import counted
 from harness.common.ids import patient_key
 from harness.data.copies.duplicates import Pair
 from harness.data.dataset import Dataset
-from harness.data.patients import exported_from, placeholder
-from harness.data.samples import FILE_NAMES, FOLDER_NAMES, TAGS, Sample
+from harness.data.patients import exported_from, placeholder, surely_named_patient
+from harness.data.samples import INFERRED, Sample
 
 BY_IMAGE = (
     "No patient is known, so this data is split by image, and one patient may be in both "
@@ -50,8 +50,9 @@ def describe_grouping(samples: Sequence[Sample], groups: Sequence[str]) -> str:
 def _patient_keys(samples: Sequence[Sample]) -> Iterator[tuple[int, str]]:
     for row, sample in enumerate(samples):
         yield row, patient_key(sample.patient)
-        if sample.patient_from in (FOLDER_NAMES, FILE_NAMES, TAGS):  # A table has the last word.
+        if sample.patient_from in INFERRED:  # A table has the last word.
             yield row, patient_key(sample.tagged_patient)
+            yield row, patient_key(surely_named_patient(sample.name))
 
 
 def _join_equals(sets: DisjointSets, keys: Iterable[tuple[int, str]]) -> None:

@@ -12,7 +12,7 @@ from harness.common.ids import NO_VALUE, patient_key
 from harness.data.choices import NONE, Choices, options, pick
 from harness.data.layouts import levels
 from harness.data.locations import Location
-from harness.data.samples import FILE_NAMES, FOLDER_NAMES, TAGS, Sample
+from harness.data.samples import FILE_NAMES, FOLDER_NAMES, INFERRED, TAGS, Sample
 from harness.storage.csv_files import HEADINGS
 
 PUBLIC_NAME_RULES = (
@@ -34,17 +34,25 @@ _EXPORTED = re.compile(r"(.+?)(?:[_-](?:png|jpe?g|bmp|tiff?|dcm))?\.rf\.[0-9a-z]
 _ANONYMOUS = re.compile(r"anon(ymous|ymi[sz]ed)?(patient)?|removed|noid|noname|patient(id)?|x*|0+")
 _ID_HEADING = re.compile(r".*(id|identifier|no|nr|num|number|code|key|name)|accession|study|case")
 _NO_ID_HEADING = re.compile(
-    r".*(site|hospital|cent(er|re)|scanner|device|reader|rad|class|label|fold|batch|date|time|size"
-    r"|covid|valid|fluid|zip|post|icd|follow|slice|frame|view|url|doi|licen[cs]e).*"
+    r".*(class|label|fold|date|time|size|covid|valid|fluid|zip|postcode|icd|follow|slice|frame"
+    r"|url|doi|licen[cs]e).*"
 )
+_INSTITUTION = re.compile(r".*(site|hospital|cent(er|re)|scanner|device|reader|rad|batch|view).*")
+"""An id of such a thing is a patient's after all if there are many."""
 _ID_VALUE = re.compile(r"[A-Za-z]{1,12}[ _-]?\d+[A-Za-z]?|0\d+|\d{5,}|[0-9a-f-]{12,}")
-_FEWEST_FOR_PLACEHOLDER, _MOST_PER_FOLDER = 20, 30
+_FEWEST_FOR_PLACEHOLDER, _MOST_PER_FOLDER, _MOST_INSTITUTIONS = 20, 30, 30
 
 
 def named_patient(name: str) -> tuple[str, int]:
     """The id in a file's name, or ""; and the number of the rule that found it."""
     matches = ((rule.search(name), number) for number, rule in enumerate(_NAME_RULES))
     return next(((match[1], number) for match, number in matches if match), ("", -1))
+
+
+def surely_named_patient(name: str) -> str:
+    """Not from the patterns that an export may repeat in each patient's folder."""
+    named, _ = named_patient(name)
+    return "" if re.match(r"(?i)im-|case|p\d", named) else named
 
 
 def exported_from(name: str) -> str:
@@ -107,11 +115,11 @@ def placeholder(ids: Sequence[str], samples: Sequence[Sample]) -> str:
 
 def _require_no_unused_id(samples: Sequence[Sample], dataset: str) -> None:
     """Refuse an attribute that looks like an id, and ties images that would be kept apart."""
-    columns: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    columns: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for sample in samples:
         for heading, cell in sample.attributes.items():
             if cell.lower() not in NO_VALUE:
-                columns[heading][cell].append(patient_key(sample.patient))
+                columns[heading][cell].append(sample)
     unused = [heading for heading, ids in columns.items() if _is_unused_id(squash(heading), ids)]
     if unused:
         raise InputError(
@@ -121,16 +129,28 @@ def _require_no_unused_id(samples: Sequence[Sample], dataset: str) -> None:
         )
 
 
-def _is_unused_id(heading: str, patients_by_value: dict[str, list[str]]) -> bool:
-    shared = [patients for patients in patients_by_value.values() if len(patients) > 1]
-    if re.fullmatch(HEADINGS["patient"], heading):
-        return any(len(set(patients)) > 1 or not patients[0] for patients in shared)
-    if not any("" in patients for patients in shared) or _NO_ID_HEADING.fullmatch(heading):
+def _is_unused_id(heading: str, by_value: dict[str, list[Sample]]) -> bool:
+    is_patients = re.fullmatch(HEADINGS["patient"], heading) is not None
+
+    def are_kept_apart(samples: list[Sample]) -> bool:
+        patients = {patient_key(sample.patient) for sample in samples}
+        is_listed = all(s.patient and s.patient_from not in INFERRED for s in samples)
+        return (
+            len(samples) > 1
+            and (len(patients) > 1 or "" in patients)
+            and (is_patients or not is_listed)
+        )
+
+    if not any(map(are_kept_apart, by_value.values())):
         return False
+    if is_patients or _NO_ID_HEADING.fullmatch(heading):
+        return is_patients
+    fewest = _MOST_INSTITUTIONS if _INSTITUTION.fullmatch(heading) else 2
     if _ID_HEADING.fullmatch(heading):
-        return len(patients_by_value) > 2
-    are_ids = all(map(_ID_VALUE.fullmatch, patients_by_value))
-    return are_ids and len(patients_by_value) >= levels.FEWEST_PATIENTS
+        return len(by_value) > fewest
+    return len(by_value) >= max(fewest, levels.FEWEST_PATIENTS) and all(
+        map(_ID_VALUE.fullmatch, by_value)
+    )
 
 
 def _patient_folder(path: str) -> str:

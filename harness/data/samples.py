@@ -11,6 +11,8 @@ from harness.data.choices import Choices
 MAX_IMAGES = 500_000
 UNLABELLED = "unlabelled"
 FOLDER_NAMES, FILE_NAMES, TAGS = "folder names", "file names", "DICOM tags"
+INFERRED = (FOLDER_NAMES, FILE_NAMES, TAGS)
+"""Where a patient comes from if no table lists one."""
 
 
 class Sample(msgspec.Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Splits: which images a method trains, validates and is tested on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -131,7 +131,9 @@ class Split:
         )
 
 
-def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDataset:
+def label_dataset(
+    dataset: Dataset, classes: int | None = None, say: Callable[[str], None] = lambda message: None
+) -> LabelledDataset:
     class_of = _class_of(dataset, classes)
     names = sorted(set(class_of.values()), key=str.casefold)
     if len(names) > MAX_CLASSES:
@@ -141,7 +143,7 @@ def label_dataset(dataset: Dataset, classes: int | None = None) -> LabelledDatas
         )
     index = {label: names.index(name) for label, name in class_of.items()}
     labels = np.array([index.get(sample.label, -1) for sample in dataset.samples], dtype=np.intp)
-    return LabelledDataset(dataset, names, labels, find_duplicates(dataset))
+    return LabelledDataset(dataset, names, labels, find_duplicates(dataset, say=say))
 
 
 def _class_of(dataset: Dataset, classes: int | None) -> dict[str, str]:

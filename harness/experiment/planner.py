@@ -83,7 +83,7 @@ class Planner:
         names = (run.dataset, *run.external)
         dataset, *self._others = get_all(names, run.data_dir, run.skip_unreadable, run.choices, say)
         self._separate_ids = run.separate_ids
-        self.data, self._locate = label_dataset(dataset, run.classes), cache(_located)
+        self.data, self._locate = label_dataset(dataset, run.classes, say), cache(_located)
         if run.classes and self.data.has_default_classes():
             asked = [replace(each, classes=None) for each in asked]
         seeds = {each.seed: each for each in asked if not run.rules.follows_paper}

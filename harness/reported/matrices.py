@@ -42,6 +42,8 @@ def read_matrix(
         or len(set(names)) != len(matrix)
     ):
         return None
+    if not any(map(any, matrix)):
+        return None
     if len(matrix) > MAX_CLASSES or sum(map(sum, matrix)) > MAX_SUPPORT:
         raise ValueError(f"a matrix may have {MAX_CLASSES} classes and {MAX_SUPPORT:,} images")
 

@@ -21,6 +21,7 @@ from harness.reported.tables import read_table
 from harness.storage.sheets import WORKBOOKS, read_text, workbook_rows
 
 MAX_CHARACTERS = 1_000_000
+_SIZES_ONLY = re.compile(r"(?:[^:=]{1,20}+[:=] ?[\d,]++[\s;.]*+){1,21}")
 _GENERIC = re.compile(
     r"\b(detailed|classification|report|confusion|matrix|results?|per|by|class(es)?|level|wise|metrics?"
     r"|test|set|overall|performance|summary|evaluation|the|and|of|on|rows?|columns?|are|true|actual"
@@ -93,10 +94,15 @@ def _finished(found: Iterable[Claim], where: str, given: Sizes | None) -> list[C
             raise ValueError(f"it has more than the limit of {MAX_MODELS:,} models")
         if not claims:
             raise ValueError(_no_figures(every))
-        for claim in every:
-            for what in [] if claim.figures or claim.matrix else claim.unchecked:
+        given = given or Sizes()
+        for other in (claim for claim in every if not (claim.figures or claim.matrix)):
+            row = [f"the row '{other.model}'"] if other.model and other.unchecked else []
+            for what in (*row, *other.unchecked):
                 claims[0].leave_unchecked(what)
-        claims = settled(claims, given or Sizes())
+            if not other.model:  # Sizes on lines of their own hold for every row.
+                counts = dict(zip(other.supports, other.sizes or [], strict=False))
+                given = Sizes(given.counts or counts, given.total or other.total, given.classes)
+        claims = settled(claims, given)
     except ValueError as error:
         joint = ", " if str(error).startswith("line") else ": "
         raise InputError(f"{where}{joint}{error}.") from None
@@ -142,11 +148,8 @@ def _passages(blocks: Iterable[Block]) -> Iterator[_Passage]:
             claim = read_sentence(text, label)
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-        if (
-            claim.figures
-            or claim.unchecked
-            or (claim.total and re.search("[:=]", text) and len(text) < 30)
-        ):
+        is_size = bool(claim.total or claim.supports) and bool(_SIZES_ONLY.fullmatch(text))
+        if claim.figures or claim.unchecked or is_size:
             claim.is_mean |= bool(FOLDS.search(words(" ".join(captions[-1:]))))
             yield _Passage([claim], _title(captions), is_table=False)
             captions = []
@@ -208,7 +211,8 @@ def _absorb(claim: Claim, other: Claim) -> bool:
         claim.matrix, claim.may_be_transposed = other.matrix, other.may_be_transposed
     names = {name: claim.add_class(name, size) for name, size in other.supports.items()}
     claim.figures += [replace(f, label=names.get(f.label, f.label)) for f in other.figures]
-    claim.may_have_more_classes = not is_complete and bool(claim.supports)
+    is_complete = is_complete or all(claim.supports.values())
+    claim.may_have_more_classes = not is_complete
     claim.total, claim.runs = claim.total or other.total, max(claim.runs, other.runs)
     claim.is_mean |= other.is_mean
     claim.class_count = claim.class_count or other.class_count

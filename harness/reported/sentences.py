@@ -19,11 +19,16 @@ from harness.reported.markup import plain_cell
 
 _VALUE = re.compile(rf"(?<![\w.])(?<!\w[-\N{{EN DASH}}])(?<!\d,){VALUE}(?![\w]|-[a-zA-Z])")
 _LONGEST_NAME = 5
+_SIGNS = {"p": POSITIVE, "n": NEGATIVE, "cases": POSITIVE, "controls": NEGATIVE}
 
 
 def read_sentence(text: str, label: str = OVERALL, is_typed: bool = False) -> Claim:
     """`label` is the class of figures that name none. If `is_typed`, every number is meant."""
     text = re.sub(r"(?<=\d),(?=[a-zA-Z])", ", ", plain_cell(text))
+    if re.search(r"(?i)\bp ?= ?[1-9]\d*\b(?![.,]\d)", text):  # Beside it, n is not the total.
+        text = re.sub(r"(?i)\b([pn])(?= ?=)", lambda key: _SIGNS[key[1].lower()], text)
+    if re.search(r"(?i)\bcontrols\b", text):
+        text = re.sub(r"(?i)\b(cases|controls)\b", lambda key: _SIGNS[key[1].lower()], text)
     matches, claim = list(_VALUE.finditer(text)), Claim("")
     edges = [0, *(edge for match in matches for edge in match.span()), len(text)]
     gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]

@@ -124,6 +124,8 @@ def _complete(claim: Claim) -> None:
     are_sized = len(known) == len(claim.supports) >= 2
     if are_sized:
         claim.may_have_more_classes = (claim.total or 0) > sum(known)
+    if set(claim.supports) in ({POSITIVE}, {NEGATIVE}):
+        claim.class_count = claim.class_count or 2
     if claim.class_count:
         for number in range(len(claim.supports), claim.class_count):
             unnamed = (

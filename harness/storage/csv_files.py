@@ -16,7 +16,7 @@ _ID = "(u?id|identifier|no|nr|num|number|code|key|hash|name)"
 HEADINGS = {
     "path": r"(image|img)?(file)?(path|name)|(image|img)?file|image",
     "patient": rf"(anon(ymi[sz]ed|ymous)?|pseudo|unique)?({_PERSON}){_ID}?|{_ID}(of)?({_PERSON})"
-    r"|pid|mrn|medicalrecord(no|number)|nhs(no|number)|pseudonym",
+    r"|pid|mrn|medicalrecord(no|number)|(nhs|hospital)(no|number)|pseudonym",
     "group": rf"group(id)?|case{_ID}",
 }
 """What people call the columns of a table of images."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # It imports OpenCV, which a cached answer does not need.
 T = TypeVar("T")
 
 SIMILARITY = 0.9
+_WORTH_SAYING = 1000
 NEEDS_OWN_PROCESS = sys.platform == "darwin"
 """There faiss and torch each bring an OpenMP library, and the second one to start crashes."""
 
@@ -36,7 +37,11 @@ class _Found(msgspec.Struct, frozen=True):
     pairs: list[Pair] = []
 
 
-def find_duplicates(dataset: Dataset, other: Dataset | None = None) -> list[Pair]:
+def find_duplicates(
+    dataset: Dataset,
+    other: Dataset | None = None,
+    say: Callable[[str], None] = lambda message: None,
+) -> list[Pair]:
     """Pairs of rows, most similar first: within `dataset`, or from it to `other`.
 
     Among many copies of one picture, not every pair is listed, but enough to link them all.
@@ -45,7 +50,7 @@ def find_duplicates(dataset: Dataset, other: Dataset | None = None) -> list[Pair
         each.card.duplicate_similarity or SIMILARITY for each in (dataset, other) if each
     )
     own = _Pictures(dataset)
-    pairs = _between(own, _Pictures(other), threshold) if other else _within(own, threshold)
+    pairs = _between(own, _Pictures(other), threshold) if other else _within(own, threshold, say)
     return sorted(pairs, key=lambda pair: (-pair.similarity, pair.a, pair.b))
 
 
@@ -87,7 +92,7 @@ class _Pictures:
         return folder
 
 
-def _within(own: _Pictures, threshold: float) -> Iterator[Pair]:
+def _within(own: _Pictures, threshold: float, say: Callable[[str], None]) -> Iterator[Pair]:
     key, last = digest(own.key, threshold), digest("last", own.folder, threshold)
 
     def search() -> _Found:
@@ -95,6 +100,8 @@ def _within(own: _Pictures, threshold: float) -> Iterator[Pair]:
 
         entry = _last("duplicates", last, key)
         known, new = _still_known(entry.read(_Found) if entry else _Found(), own.digests)
+        if len(new) > _WORTH_SAYING:
+            say(f"Looking for copies among {len(new):,} images. This is done once.")
         matches = _run(search_within, own.gallery, own.index(), threshold, known, new)
         remember("duplicates", last, key)
         return _Found(own.digests, [Pair(*pair, value) for pair, value in matches.items()])

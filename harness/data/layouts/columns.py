@@ -28,11 +28,7 @@ SPELLINGS = {
     ),
     "patient": ("patient", HEADINGS["patient"]),
     "split": ("split", r"set|subset|partition", r"data(set)?split|traintest(split)?"),
-    "source": (
-        "source",
-        r"site|hospital|origin",
-        r"(site|hospital|institution|cent(er|re))(id|name)?",
-    ),
+    "source": ("source", r"site|hospital|origin", r"(site|hospital)name|institution|cent(er|re)"),
 }
 """For each column, patterns for its heading. An earlier one wins."""
 _TRIED = 40
@@ -92,7 +88,8 @@ def patient_column(sheet: Sheet, choice: str) -> int | None:
     vague = () if pick(choice, [NONE]) else (HEADINGS["group"],)
     if not (places := places_of(sheet.header, *SPELLINGS["patient"], *vague)):
         return None
-    if any(is_class_name(cell) for cell in set(sheet.column(places[0]))):  # "Group: control".
+    is_vague = not places_of(sheet.header, *SPELLINGS["patient"])
+    if is_vague and any(map(is_class_name, set(sheet.column(places[0])))):  # "Group: control".
         return None
     ids = [["" if cell.lower() in NO_VALUE else cell for cell in sheet.column(p)] for p in places]
     for place, own in zip(places, ids, strict=True):

@@ -111,7 +111,9 @@ def _outer_depth(trees: set[Names]) -> int:
 
 def _by_elimination(trees: list[Names], must_be_sure: bool) -> int:
     def is_other(name: str) -> bool:
-        return bool(PATIENT.fullmatch(name) or _is_no_patient(name))
+        return bool(
+            PATIENT.fullmatch(name) or _VISIT.fullmatch(squash(name)) or _is_no_patient(name)
+        )
 
     levels = [
         level
@@ -156,7 +158,7 @@ def _at(classes: Mapping[Names, int], offset: int) -> dict[Names, str]:
 
 def _is_no_patient(name: str) -> bool:
     squashed = squash(name)
-    return is_class_name(name) or any(each.fullmatch(squashed) for each in (_SITE, _VIEW, _VISIT))
+    return is_class_name(name) or any(each.fullmatch(squashed) for each in (_SITE, _VIEW))
 
 
 def _mostly_mixed(at: Mapping[Names, str], labels: Mapping[Names, str]) -> bool:
@@ -173,6 +175,6 @@ def _are_sites(
     inner = {
         (at[n], name)
         for n, name in _at(classes, offset + 1).items()
-        if n in at and not _is_no_patient(name)
+        if n in at and not _is_no_patient(name) and not _VISIT.fullmatch(squash(name))
     }
     return offset < 0 or len(inner) >= FEWEST_PATIENTS * len(set(at.values()))

@@ -14,6 +14,7 @@ from harness.data.images import has_image_suffix
 from harness.data.layouts.parts import split_name
 from harness.data.layouts.table import Manifest, manifests_in
 from harness.data.samples import Listing
+from harness.storage.csv_files import places_of
 from harness.storage.sheets import WORKBOOKS
 
 _MOST_TABLES, _DEEPEST = 20, 2
@@ -35,9 +36,17 @@ def manifests_among(
     for table in tables if len(tables) <= _MOST_TABLES else []:
         try:
             manifests += manifests_in(root, table, card, choices)
-        except InputError as error:
-            notes.append(f"Not used: {str(error).replace(f'{root}/', '')}".replace(str(root), "."))
-    return [m for m in manifests if m.found and m.sheet.header[:4] != _OUR_SPLIT], notes
+        except InputError:  # Its words may quote the table, and notes are published.
+            notes.append(f"Not used: the table {table}. Given as the data set, it says why.")
+    return [each for each in manifests if each.found and not _is_output(each)], notes
+
+
+def _is_output(manifest: Manifest) -> bool:
+    """A split or predictions that were saved among the images must not change how they are read."""
+    header = manifest.sheet.header
+    return header[:4] == _OUR_SPLIT or bool(
+        places_of(header, r"y?pred(iction|icted)?(label|class)?")
+    )
 
 
 def combined(root: Path, manifests: Sequence[Manifest]) -> Listing:
