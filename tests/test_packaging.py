@@ -52,7 +52,7 @@ def test_the_wheel_runs_audits_and_shows_its_published_scores_apart(installed, c
     assert all(row["predictions"].startswith(str(installed)) for row in shipped)
     assert len(shipped) == harness.verify(ROOT).rows
     assert "(published with cxr-harness)" in (cli.folder / "leaderboard.md").read_text()
-    assert "Recall on hannover" in cli("audit fusion", env=env).stdout
+    assert "Recall on hannover" in cli("audit fusion --details", env=env).stdout
 
 
 def test_published_scores_are_ranked_with_ours_on_the_same_data_split_and_budget(real_data, cli):

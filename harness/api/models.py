@@ -129,7 +129,7 @@ def read_images(paths: Sequence[Path], size: int) -> Array:
 def _image_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return [path / name for name in walk(path) if is_image(path / name)]
+    return [path / name for name in walk(path) if is_image(path, name)]
 
 
 def read_saved_model(folder: Path) -> SavedModel:

@@ -46,11 +46,11 @@ def has_image_suffix(name: str) -> bool:
     return name[name.rfind(".") :].lower() in SUFFIXES or name.lower().endswith(_UNSUPPORTED)
 
 
-def is_image(path: Path) -> bool:
+def is_image(folder: Path, name: str) -> bool:
     """Whether a file is meant as an image, by its suffix or else by its first bytes."""
-    if has_image_suffix(path.name):
+    if has_image_suffix(name):
         return True
-    if not path.is_file():
+    if not (path := folder / name).is_file():
         return False
     with path.open("rb") as file:
         return _SIGNATURE.match(file.read(132)) is not None

@@ -1,7 +1,6 @@
 """Finding the file that a row of a table names."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -46,6 +45,8 @@ class Locator:
 
         Between namesakes, the one wins whose folders are most of the `hints`.
         """
+        if not self._by_name:
+            raise NotFoundError.among([])
         *folders, name = folded(written).replace("\\", "/").removeprefix("./").split("/")
         matches = [
             (path, own)
@@ -73,7 +74,7 @@ class Locator:
         index, start = defaultdict(list), self.root / self.folder
         prefix = "" if start == self.root else f"{self.folder}/"
         for path in walk(start) if start.is_dir() else []:
-            if is_image(start / path):
+            if is_image(start, path):
                 *folders, name = folded(path).split("/")
                 for form in {_plain(name), _plain(without_suffix(name))}:
                     for depth in range(min(2, len(folders)) + 1):
@@ -100,5 +101,5 @@ class Locator:
 
 def _plain(name: str) -> str:
     """A spreadsheet takes a name of digits alone for a number."""
-    number = re.fullmatch(r"0*(\d+?)(\.0)?", name)
-    return number[1] if number else name
+    digits = name.removesuffix(".0")
+    return digits.lstrip("0") if digits.isdigit() else name

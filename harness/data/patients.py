@@ -79,12 +79,13 @@ def identify_patients(
 
     named = ["" if t.lower() in NO_VALUE or _ANONYMOUS.fullmatch(squash(t)) else t for t in tags]
     tagged = usable(named, TAGS)
+    folders = usable([_patient_folder(sample.path) for sample in samples], FOLDER_NAMES)
     clues = [
-        (usable([_patient_folder(sample.path) for sample in samples], FOLDER_NAMES), FOLDER_NAMES),
+        (folders, FOLDER_NAMES),
         (tagged, TAGS),
         (usable([named_patient(sample.name)[0] for sample in samples], FILE_NAMES), FILE_NAMES),
     ]
-    if not is_settled and not any(sample.patient for sample in samples):
+    if not (is_settled or all(folders) or any(sample.patient for sample in samples)):
         clues.insert(2, (_guessed_folders(samples), FOLDER_NAMES))
 
     def identified(row: int, sample: Sample) -> Sample:

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -62,6 +63,62 @@ def duplicates(ours, folders):
                 for row in rows
                 for item in ((a, row["a"]), (b, row["b"]))
             }
+        )
+
+    return run
+
+
+def copies_by_keypoints(folders):
+    """The usual recipe for changed copies, as a careful script would run it on all cores."""
+    import cv2
+    import faiss
+
+    cv2.setNumThreads(1)
+    paths = [
+        p for folder in folders for p in Path(folder).rglob("*") if p.suffix.lower() in SUFFIXES
+    ]
+
+    def describe(path):
+        image = cv2.resize(cv2.imread(str(path), 0), (224, 224), interpolation=cv2.INTER_AREA)
+        sift = cv2.SIFT.create(200, contrastThreshold=0.01)
+        found, vectors = sift.detectAndCompute(cv2.createCLAHE().apply(image), None)
+        return (
+            image,
+            np.float32([k.pt for k in found]),
+            np.sqrt(vectors / vectors.sum(1, keepdims=True)),
+        )
+
+    def detail(image):
+        return np.subtract(*(cv2.GaussianBlur(np.float32(image), (0, 0), s) for s in (1.5, 6)))
+
+    def is_copy(one, other):
+        matches = cv2.BFMatcher(crossCheck=True).match(one[2], other[2])
+        here, there = one[1][[m.queryIdx for m in matches]], other[1][[m.trainIdx for m in matches]]
+        affine, fits = (
+            cv2.estimateAffine2D(here, there, maxIters=300) if len(here) > 6 else (None, 0)
+        )
+        if affine is None or fits.sum() < 7:
+            return False
+        shared = cv2.warpAffine(np.ones_like(one[0]), affine, (224, 224)) > 0
+        moved = cv2.warpAffine(detail(one[0]), affine, (224, 224))
+        return (
+            shared.mean() > 0.2 and np.corrcoef(moved[shared], detail(other[0])[shared])[0, 1] > 0.9
+        )
+
+    def run():
+        images = list(map_in_threads(describe, paths))
+        vectors = np.concatenate([image[2] for image in images])
+        owners = np.repeat(np.arange(len(images)), [len(image[2]) for image in images])
+        index = faiss.index_factory(128, f"PCAR64,IVF{int(len(vectors) ** 0.5)},PQ32x4fs")
+        index.train(vectors[:: 1 + len(vectors) // 50_000])
+        index.add(vectors)
+        faiss.extract_index_ivf(index).nprobe = 4
+        hits = np.split(owners[index.search(vectors, 2)[1]], np.flatnonzero(np.diff(owners)) + 1)
+        votes = (Counter(own[own != row].tolist()).most_common(3) for row, own in enumerate(hits))
+        pairs = [(row, other) for row, best in enumerate(votes) for other, _ in best]
+        checked = map_in_threads(lambda pair: is_copy(*(images[row] for row in pair)), pairs)
+        return len(
+            {row for pair, found in zip(pairs, checked, strict=True) if found for row in pair}
         )
 
     return run

@@ -233,12 +233,15 @@ def test_first_decoding(measure, real_data, side):
     )
 
 
-@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("side", [*SIDES, "SIFT script"])
 def test_duplicates(measure, real_data, smallest, side):
     folders = [
         str(real_data / name) for name in (["hannover"] if smallest else ["covidx", "radiography"])
     ]
-    found = measure("duplicates", "", side, "files.duplicates", ours=SIDES[side], folders=folders)
+    function, options = (
+        ("duplicates", {"ours": SIDES[side]}) if side in SIDES else ("copies_by_keypoints", {})
+    )
+    found = measure("duplicates", "", side, f"files.{function}", 1, folders=folders, **options)
     FACTS.append(f"Duplicates, {side}: {found} images have a copy")
 
 

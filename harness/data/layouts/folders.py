@@ -22,7 +22,7 @@ def image_files(root: Path, paths: Sequence[str]) -> tuple[list[str], dict[str, 
 
     def reason(path: str) -> str:
         *folders, name = path.split("/")
-        if not is_image(root / path):
+        if not is_image(root, path):
             return "not images" if folders else "top"
         if name.startswith("."):
             return "hidden"

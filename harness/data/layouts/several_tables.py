@@ -104,6 +104,8 @@ def _without_rivals(root: Path, manifests: Sequence[Manifest]) -> tuple[list[Man
         is_chosen = bool(pick(manifest.choices.label_from, manifest.sheet.headings))
         return is_chosen, manifest.is_labelled, len(manifest.found)
 
+    if len(manifests) == 1:
+        return list(manifests), []
     first, *others = sorted(manifests, key=preference, reverse=True)
     taken, notes, listed = [first], [], set(first.found)
     for manifest in others:
