@@ -1,10 +1,12 @@
 from .api.audit import audit as audit
 from .api.catalogue import list_datasets as list_datasets
 from .api.catalogue import list_methods as list_methods
+from .api.comparisons import compare as compare
 from .api.datasets import check_data as check_data
 from .api.datasets import duplicates as duplicates
 from .api.datasets import overlap as overlap
 from .api.datasets import split as split
+from .api.evaluation import evaluate as evaluate
 from .api.explanations import explain as explain
 from .api.explanations import trials as trials
 from .api.leaderboard import leaderboard as leaderboard
@@ -15,7 +17,6 @@ from .api.plugins import check_method as check_method
 from .api.plugins import new_method as new_method
 from .api.report import report as report
 from .api.run import run as run
-from .api.scores import compare as compare
 from .api.scores import score as score
 from .common.errors import InputError as InputError
 from .common.errors import MethodError as MethodError

@@ -55,6 +55,7 @@ thumbnail = Method(
     summary="Logistic regression on 8x8 pixels",
     baseline=True,
     shortcut=True,
+    coarse=True,
 )
 border = Method(
     INPUT,

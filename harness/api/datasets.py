@@ -1,5 +1,6 @@
 """Checking and splitting data."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from harness.data.copies.duplicates import find_duplicates
 from harness.data.dataset import load_datasets
 from harness.data.locations import locate
 from harness.data.overlap import OverlapReport, find_overlap
-from harness.data.split import label_dataset
+from harness.data.split import LabelledDataset, label_dataset
 from harness.execution.process import keras_backend
-from harness.experiment.experiment import Experiment
+from harness.experiment.experiment import Experiment, listed
 from harness.experiment.planner import describe_all, split_for
 from harness.plugin.discovery import select
 
@@ -25,10 +26,11 @@ def check_data(
     *,
     label_from: str = "",
     patient_from: str = "",
+    only: str | Sequence[str] = (),
 ) -> DataReport:
     """Counts, groups, duplicates and shortcuts. Duplicates are drawn on `sheet`, if it is given."""
     (loaded,) = load_datasets([locate(dataset, data_dir)], True, Choices(label_from, patient_from))
-    data = label_dataset(loaded, classes)
+    data = label_dataset(loaded, classes, only=listed(only))
     if sheet and data.duplicates:
         from harness.views.contact_sheet import draw_pairs
 
@@ -53,13 +55,11 @@ def split(
         if isinstance(found, MethodError):
             raise found
         described = found
-    location = locate(dataset, experiment.data_dir)
-    (loaded,) = load_datasets([location], experiment.skip_unreadable, experiment.choices)
-    data = label_dataset(loaded, experiment.classes)
+    data = labelled(experiment)
     folds = split_for(data, experiment, described).folds
     rows = [
         {
-            "path": loaded.samples[row].path,
+            "path": data.dataset.samples[row].path,
             "label": data.classes[data.labels[row]],
             "group": data.groups[row],
             "split": part,
@@ -70,6 +70,12 @@ def split(
         for row in members
     ]
     return sorted(rows, key=lambda row: (row.get("fold", 0), row["path"]))
+
+
+def labelled(experiment: Experiment) -> LabelledDataset:
+    location = locate(experiment.dataset, experiment.data_dir)
+    (loaded,) = load_datasets([location], experiment.skip_unreadable, experiment.choices)
+    return label_dataset(loaded, experiment.classes, only=experiment.only)
 
 
 def duplicates(

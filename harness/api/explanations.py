@@ -1,6 +1,6 @@
 """Pictures of what a fitted method looks at, and of how its search went."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.api.model_worker import ModelWorker, cached_model
-from harness.api.models import read_images
+from harness.api.models import read_images, require_pixels
+from harness.api.stored_data import location_of
 from harness.common.errors import InputError, unknown
-from harness.data.locations import locate
+from harness.data.listing import list_samples
+from harness.data.locations import Location
+from harness.data.regions import read_masks
+from harness.data.samples import Sample
 from harness.experiment.records import StageRecord
 from harness.experiment.stage_budget import turns
 from harness.experiment.tasks.explain import Clusters, FeatureMaps, HeatMaps
@@ -44,6 +48,9 @@ class Explanation:
     maps: Array | None = None
     images: list[str] = field(default_factory=list)
     """The path of each map's image."""
+    lung_share: float | None = None
+    """Of the heat, where the data has masks; `lung_area` is the lungs' share of the image."""
+    lung_area: float | None = None
     path: Path | None = None
 
 
@@ -90,10 +97,13 @@ def explain_row(
         raise InputError(
             f"Needs 1 <= --stride <= --mask <= {saved.size} px, and --images from 1 to 2,000."
         )
-    root, tested = _images_folder(row, data_dir), _distinct(row.stored.predictions)
+    require_pixels(saved)
+    location, tested = location_of(row, data_dir), _distinct(row.stored.predictions)
+    root, masked = location.root, _lung_masks(row, location, tested)
 
     def pixels(chosen: Predictions) -> Array:
-        return read_images([root / path for path in chosen.paths], saved.size)
+        whole = read_images([root / path for path in chosen.paths], saved.size)
+        return saved.region.of_files(whole, root, [masked[p] for p in chosen.paths if masked])
 
     if kind == "layers":
         image = pixels(tested.where(_in_turn(tested.labels)[:1]))
@@ -125,30 +135,49 @@ def explain_row(
         HeatMaps(runner.plugin, saved, grey, chosen.predicted, kinds, (mask, stride))
     )
 
-    explanations = []
+    explanations, border, edge = [], np.ones((saved.size,) * 2, bool), round(saved.size / 8)
+    border[edge:-edge, edge:-edge] = False
+    sampled = [masked[path] for path in tested.paths[np.sort(sample)] if masked]
+    lungs = read_masks(root, sampled, saved.size) if masked else None
     for (drawn, stage), maps in found.items():
-        share = border_share(maps[np.isin(places, sample)])
-        area = border_share(np.ones_like(maps[:1]))
+        share = heat_share(maps[np.isin(places, sample)], border)
         finding = "The maps hold no heat: no part of an image speaks for its predicted class."
+        in_lungs = None if lungs is None else heat_share(maps[np.isin(places, sample)], lungs)
+        lung_area = None if lungs is None else float(lungs.mean())
         if share is not None:
             finding = (
                 f"{share:.0%} of the heat lies in the border, "
-                f"which is {area:.0%} of the image (mean of {len(sample)} test images)."
+                f"which is {border.mean():.0%} of the image (mean of {len(sample)} test images)."
+            )
+        if in_lungs is not None:
+            finding = (
+                f"{in_lungs:.0%} of the heat lies in the lungs, "
+                f"which are {lung_area:.0%} of the image. {finding}"
             )
         network = f", in its {stage} network" if stage else ""
-        subtitle = f"{HEAT_MAPS[drawn]} of the predicted class{network}. {finding}"
+        subtitle = f"{HEAT_MAPS[drawn]} of the predicted class{network}.\n{finding}"
         figure = draw.heat_sheet(grey, maps, chosen, PER_CELL, f"{heading}\n{subtitle}")
         explanations.append(
-            Explanation(drawn, stage, figure, finding, share, maps, chosen.paths.tolist())
+            Explanation(
+                drawn,
+                stage,
+                figure,
+                finding,
+                share,
+                maps,
+                chosen.paths.tolist(),
+                in_lungs,
+                lung_area,
+            )
         )
     return explanations
 
 
-def border_share(maps: Array) -> float | None:
-    """The mean share of positive heat in the outer eighth of the frame."""
-    heat, edge = maps.clip(0), round(maps.shape[-1] / 8)
-    totals, inner = heat.sum(axis=(1, 2)), heat[:, edge:-edge, edge:-edge].sum(axis=(1, 2))
-    return float(1 - (inner[totals > 0] / totals[totals > 0]).mean()) if totals.any() else None
+def heat_share(maps: Array, inside: Array) -> float | None:
+    """The mean share of positive heat within one mask, or within each map's own."""
+    heat = maps.clip(0)
+    totals, within = heat.sum(axis=(1, 2)), (heat * inside).sum(axis=(1, 2))
+    return float((within[totals > 0] / totals[totals > 0]).mean()) if totals.any() else None
 
 
 def trials(
@@ -178,14 +207,19 @@ def _picture_path(out: Path, row: Row, stage: str, kind: str) -> Path:
     return free_path(folder / f"{name}.png")
 
 
-def _images_folder(row: Row, data_dir: str | Path | None) -> Path:
-    origins, out = row.result.origins, row.stored.out
-    origin = next((each for each in origins if each.resolved(out).exists()), origins[0])
-    if origin.card and data_dir:
-        return locate(origin.card, data_dir).root
-    if origin.card or origin.resolved(out).exists():
-        return origin.locate(out).root
-    return locate(row.experiment.dataset).root  # The results have moved away from their data.
+def _lung_masks(row: Row, location: Location, tested: Predictions) -> dict[str, Sample]:
+    """The test images' samples, by path, if every one has a mask."""
+    listed = []
+    with suppress(InputError):  # The images alone are enough for the maps.
+        listed = list_samples(location.root, location.card, row.experiment.choices).samples
+    masked = {sample.path: sample for sample in listed if sample.mask}
+    if masked.keys() >= set(tested.paths):
+        return masked
+    if row.result.region.by_masks:
+        raise InputError(
+            f"{row.label} needs the lung masks, which are no longer in {location.root}."
+        )
+    return {}
 
 
 def _distinct(every: Predictions) -> Predictions:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.common.errors import InputError
 from harness.data.dataset import load_dataset
+from harness.data.regions import require_masks
 from harness.experiment.external_sets import ExternalSet, external_set
 from harness.experiment.training_plan import TrainingPlan
 from harness.results.origins import Origin
@@ -25,13 +26,13 @@ def external_records(plan: TrainingPlan, out: Path) -> list[External]:
             name=each.data.dataset.name,
             origin=Origin.of(each.data.dataset, out),
             fingerprint=each.data.dataset.fingerprint,
-            key=each.data.digest,
+            key=each.data.digest + view.key,
             patients_dropped=each.patients_dropped,
             duplicates_dropped=each.duplicates_dropped,
             unmatched_dropped=each.unmatched_dropped,
             notes=each.data.dataset.notes,
         )
-        for each in plan.external
+        for each, view in zip(plan.external, plan.views[1:], strict=True)
     ]
 
 
@@ -48,7 +49,9 @@ def sets_to_score_again(
                 with suppress(InputError):
                     then = result.experiment
                     dataset = load_dataset(origin.locate(out), skip_unreadable, then.choices)
-                    yield external_set(dataset, plan.split, then.separate_ids)
+                    again = external_set(dataset, plan.split, then.separate_ids)
+                    require_masks(again.data, plan.region)
+                    yield again
 
 
 def carried_over(

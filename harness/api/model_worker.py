@@ -1,6 +1,7 @@
 """Using a fitted model: it gives the answers that it gave when it was fitted, or is refused."""
 
 import shlex
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,8 +24,19 @@ PLUGIN_COPY = "plugin"
 class ModelWorker:
     """A worker that holds one saved model. It loads that while the caller goes on."""
 
-    def __init__(self, saved: SavedModel, device: str, kept_in: Row | Path) -> None:
+    def __init__(
+        self,
+        saved: SavedModel,
+        device: str,
+        kept_in: Row | Path,
+        say: Callable[[str], None] = lambda message: None,
+    ) -> None:
         self.plugin, self.saved, self._kept_in = plugin_of(saved, kept_in), saved, kept_in
+        if saved.plugin.matches(self.plugin) is None:
+            say(
+                f"{kept_in} was saved without a record of its plugin, so its answers are right "
+                f"only if {self.plugin.path.name} has not changed since."
+            )
         self._pool, self._loader = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
         self._loading = self._loader.submit(self._run, Preload(self.plugin, saved))
 
@@ -84,7 +96,7 @@ def cached_model(row: Row) -> SavedModel:
             )
         stages[stage.name] = SavedStage(str(entry.folder / MODEL), stage.settings)
     classes, size = result.data.classes, result.resolution
-    fitted_by = (result.plugin, experiment.plain)
+    fitted_by = (result.plugin, experiment.plain, result.region, result.reads_attributes)
     return SavedModel(experiment.method, classes, size, experiment.seed, stages, *fitted_by)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from harness.api.external_results import carried_over, external_records, sets_to_score_again
 from harness.api.leaderboard import write_leaderboard
+from harness.data.regions import NO_LUNGS
 from harness.data.split import Indices, LabelledDataset
 from harness.experiment.experiment import Experiment
 from harness.experiment.fold_fitter import FittedFold
@@ -24,6 +25,7 @@ from harness.results.history import current
 from harness.results.origins import Origin, as_typed
 from harness.results.records import FORMAT, Data, External, Result
 from harness.scoring.predictions import Predictions, rounded
+from harness.storage.cache import remember
 from harness.storage.files import SIGNATURE, free_path, write_output
 from harness.storage.opened_files import merged, present_digests
 from harness.storage.versions import library_versions, versions
@@ -64,6 +66,11 @@ class Recorder:
                 self.paths.append(path)
         return True
 
+    def table_keys(self) -> list[tuple[str, str]]:
+        """Of the table for each seed, with its data set's name."""
+        by_seed = {experiment.seed: experiment for experiment in self.planner.experiments}
+        return [(self.data.name, store.table_key(self._blank_result(e))) for e in by_seed.values()]
+
     def with_earlier_external_sets(self, plan: TrainingPlan) -> TrainingPlan:
         """A plan that also scores the sets on which its experiment was scored before."""
         earlier = (
@@ -74,12 +81,13 @@ class Recorder:
 
     def save(self, plan: TrainingPlan, fitted: Sequence[FittedFold]) -> None:
         data, rules = plan.split.data, plan.experiment.rules
+        folds = list(enumerate(plan.split.folds))
         tested = [
-            _predictions(data, fold.test, fitted[number].test, number, rules.leaks(data, fold))
-            for number, fold in enumerate(plan.split.folds)
+            predictions_of(data, f.test, fitted[n].test, n, rules.leaks(data, f)) for n, f in folds
         ]
+        validated = [predictions_of(data, f.val, fitted[n].val, n) for n, f in folds]
         scored = [
-            _predictions(each.data, each.data.rows, values, 0, [""] * len(values)).to_csv().encode()
+            predictions_of(each.data, each.data.rows, values).to_csv().encode()
             for each, values in zip(plan.external, fitted[0].external, strict=True)
         ]
         result = replace(
@@ -89,16 +97,22 @@ class Recorder:
             trainers=trainer_versions(plan.method.stages),
             precision=plan.precision,
             resolution=plan.size,
+            region=plan.region,
+            reads_attributes=plan.method.reads_attributes,
             baseline=plan.method.baseline,
+            control="blind" if plan.region.name == NO_LUNGS else plan.method.control,
             headline=plan.paper.headline,
             folds=[fold.record for fold in fitted],
         )
         external = list(zip(external_records(plan, self.out), scored, strict=True))
+        files = [data.dataset.files[row] for row in np.r_[folds[0][1].train, folds[0][1].val]]
+        remember("seen", plan.key, sorted({each for f in files for each in (f.digest, f.picture)}))
         with store.lock(self.out):
             old = store.existing(store.result_path(self.out, result))
             external, left = carried_over(external, result, old, self.out)
             contents = {record.name: content for record, content in external}
             contents[store.TEST] = Predictions.joined(tested).to_csv().encode()
+            contents[store.VALIDATION] = Predictions.joined(validated).to_csv().encode()
             result = replace(result, external=[record for record, _ in external])
             self._save(result, contents, old, left)
         write_leaderboard(self.out)
@@ -165,7 +179,8 @@ class Recorder:
         return Result(
             format=FORMAT,
             experiment=experiment,
-            data=self.data,
+            data=replace(self.data, notes=[*self.data.notes, *(split.notes if split else [])]),
+            default_folds=self.planner.default_folds,
             origins=[self.origin],
             budget=experiment.counts(),
             split=split.fingerprint if split else "",
@@ -185,8 +200,8 @@ class Recorder:
         return path
 
 
-def _predictions(
-    data: LabelledDataset, rows: Indices, values: Array, fold: int, leaks: list[str]
+def predictions_of(
+    data: LabelledDataset, rows: Indices, values: Array, fold: int = 0, leaks: Sequence[str] = ()
 ) -> Predictions:
     """In the order of their paths."""
     samples, probabilities = [data.dataset.samples[row] for row in rows], rounded(values)
@@ -199,6 +214,6 @@ def _predictions(
         np.array([data.groups[row] for row in rows]),
         np.full(len(rows), fold),
         np.array([sample.source for sample in samples]),
-        np.array(leaks),
+        np.array(leaks or [""] * len(rows)),
         probabilities,
     ).where(np.argsort(paths, kind="stable"))

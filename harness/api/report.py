@@ -26,6 +26,7 @@ from harness.storage.files import free_path, write_output
 from harness.storage.folders import PACKAGE
 from harness.views import leaderboard, scores, searches
 from harness.views.figures import rendered
+from harness.views.text import METRIC_NAMES
 
 MOST_PLOTTED, MOST_EXPLAINED = 20, 2
 Picture = tuple[str, str]
@@ -94,7 +95,7 @@ def _gallery(table: Table, with_heat_maps: bool, data_dir: str | Path | None) ->
     notes = [f"Only the best {MOST_PLOTTED} rows are plotted."] if rows != table.scored else []
     by_network: dict[str, Row] = {}
     for row in rows:
-        if with_heat_maps and not row.result.baseline:
+        if with_heat_maps and not (row.result.baseline or row.result.control):
             by_network.setdefault(row.stages[0].model, row)
     explained = list(by_network.values())[:MOST_EXPLAINED]
     with ExitStack() as stack:
@@ -134,9 +135,9 @@ def _heat_maps(
 
 
 def _plots(table: Table) -> dict[str, Figure]:
-    rows = table.scored[:MOST_PLOTTED]
+    rows, metric = table.scored[:MOST_PLOTTED], METRIC_NAMES[table.shared.experiment.rules.metric]
     figures = {
-        "Balanced accuracy with 95% intervals.": scores.interval_plot(table),
+        f"{metric} with 95% intervals.": scores.interval_plot(table),
         "Accuracy against cost.": scores.cost_plot(rows),
         "ROC and calibration curves.": scores.curves_plot(rows),
     }

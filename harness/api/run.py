@@ -1,9 +1,10 @@
 """Running experiments."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,14 +18,20 @@ from harness.execution.pool import LocalPool, Pool
 from harness.execution.process import keras_backend
 from harness.execution.progress import Progress
 from harness.execution.task_runner import Deadline, TaskRunner
-from harness.experiment.experiment import Experiment
+from harness.experiment.experiment import Experiment, as_option
 from harness.experiment.fold_fitter import FittedFold, FoldFitter
 from harness.experiment.planner import Planner
+from harness.experiment.suite import Suite, load_suite
 from harness.experiment.training_plan import TrainingPlan
-from harness.plugin.discovery import Methods, select
+from harness.plugin.discovery import Methods, Plugin, select
+from harness.results import store
+from harness.results.durations import estimate_seconds
+from harness.results.records import Result
 from harness.results.rows import Row
+from harness.results.suites import SuiteRecord, SuiteResults, save_record, suites_in
 from harness.results.tables import Table
 from harness.storage.cache import in_use
+from harness.storage.folders import shipped_results_dir
 from harness.views.export import flattened
 from harness.views.plans import describe_plans
 
@@ -41,6 +48,7 @@ class Outcome:
     tables: list[Table]
     """The tables that they stand in."""
     _own: list[Row]
+    suite: SuiteResults | None
 
     @property
     def failed(self) -> list[dict[str, Any]]:
@@ -68,10 +76,10 @@ class Outcome:
 
 
 def run(
-    method: Methods,
-    dataset: "str | Path | DataFrame",
+    method: "Methods | None" = None,
+    dataset: "str | Path | DataFrame | None" = None,
     *,
-    seed: int | Sequence[int] = 0,
+    suite: str | Path | None = None,
     refit: bool = False,
     device: str = "auto",
     timeout: float | None = None,
@@ -83,45 +91,82 @@ def run(
     """Search, fit and test each method with each seed, and write its result and leaderboard.md.
 
     A method is a name or a `Method`, and a data set may be a DataFrame in a manifest's form.
-    The options are the other fields of `Experiment`. A method that fails gives a row with `error`.
+    A `suite` takes the data set's place. The options are the other fields of `Experiment`, and
+    `seed` may be a list. A method that fails gives a row with `error`.
     With `refit`, a stored result's models are fitted again if they have left the cache.
     """
-    plugins, out, progress = select(method), Path(out), progress or Progress()
-    seeds = dict.fromkeys([seed] if isinstance(seed, int) else seed)
-    options["backend"] = options.get("backend") or keras_backend()
-    dataset = manifest_of(dataset) if is_frame(dataset) else dataset
-    asked = [Experiment.of(p.name, dataset, seed=s, **options) for s in seeds for p in plugins]
-    if not asked:
-        raise InputError("--seed needs a number.")
+    out, progress = Path(out), progress or Progress()
+    options["dataset"] = manifest_of(dataset) if is_frame(dataset) else dataset
+    options = {name: value for name, value in options.items() if value is not None}
+    declared = None if suite is None else load_suite(suite)
+    if declared is None and (method is None or dataset is None):
+        raise InputError("Name --method and --dataset, or a --suite.")
+    experiments = declared.runs(method, options) if declared else [[options | {"method": method}]]
+    requests = [[_Request.of(each) for each in runs] for runs in experiments]
     if timeout is not None and not 0 < timeout < float("inf"):
         raise InputError(f"--timeout takes a positive number of seconds, not {timeout}.")
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must be a folder, and {out} is a file.")
 
-    with in_use(), closing(_pool(cluster, device, progress)) as pool, ExitStack() as stack:
-        planner = Planner(asked, plugins, timeout, progress.say)
-        recorder = Recorder(out, planner, progress.say)
-        fitters = _start(planner, recorder, pool, progress, refit, timeout)
-        threads = ThreadPoolExecutor(max(1, len(pool.hardware().names) // asked[0].trial_batch))
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        folds, plan_of = defaultdict[TrainingPlan, Folds](list), {}
-        for fitter in fitters:
-            future = threads.submit(fitter.run, list(folds[fitter.plan]))
-            folds[fitter.plan].append(future)
-            plan_of[future] = fitter.plan
-        for plan in map(plan_of.__getitem__, as_completed(plan_of)):
-            if plan in folds and all(fold.done() for fold in folds[plan]):
-                try:
-                    recorder.save(plan, [fold.result() for fold in folds.pop(plan)])
-                except OSError:
-                    raise  # A full disk would fail every row.
-                except Exception as error:
-                    recorder.fail(plan.experiment, error)
+    with in_use(), closing(_pool(cluster, device, progress)) as pool:
+        recorders = [
+            [Recorder(out, each.planner(timeout, progress.say), progress.say) for each in runs]
+            for runs in requests
+        ]
+        record = None
+        if declared:
+            record = _suite_record(declared, str(suite), options, [runs[0] for runs in recorders])
+            save_record(out, record)
+        every = [recorder for runs in recorders for recorder in runs]
+        pending = _announce(every, pool, progress, refit, out)
+        _fit(pending, pool, progress, timeout)
 
-    results = write_leaderboard(out, progress.say)
-    rows = [row for row in results.rows() if row.stored.path in recorder.paths]
+    results, paths = write_leaderboard(out, progress.say), {p for r in every for p in r.paths}
+    rows = [row for row in results.rows() if row.stored.path in paths]
     tables = [table for table in results.tables if any(row in table.members for row in rows)]
-    return Outcome([row.as_json(out) for row in rows], tables, rows)
+    across = next((each for each in suites_in(results) if each.record == record), None)
+    return Outcome([row.as_json(out) for row in rows], tables, rows, across)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Experiments that differ only in their method and seed."""
+
+    asked: list[Experiment]
+    plugins: list[Plugin]
+    chooses_folds: bool
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "_Request":
+        options = given | {"backend": given.get("backend") or keras_backend()}
+        plugins, seed = select(options.pop("method")), options.pop("seed", 0)
+        seeds = dict.fromkeys(
+            seed if isinstance(seed, Iterable) and not isinstance(seed, str) else [seed]
+        )
+        if not seeds:
+            raise InputError("--seed needs a number.")
+        asked = [Experiment.of(p.name, seed=s, **options) for s in seeds for p in plugins]
+        return cls(asked, plugins, "folds" not in options)
+
+    def planner(self, timeout: float | None, say: Callable[[str], None]) -> Planner:
+        return Planner(self.asked, self.plugins, timeout, say, self.chooses_folds)
+
+
+def _suite_record(
+    suite: Suite, typed: str, options: dict[str, Any], recorders: Sequence[Recorder]
+) -> SuiteRecord:
+    tables = [recorder.table_keys() for recorder in recorders]
+    if len({keys[0] for keys in tables}) < len(tables):
+        raise InputError(f"{typed} lists one experiment twice, which would count it double.")
+    shaping = ("budget", "folds", "seed", "settings", "data_dir")
+    words = [w for name in shaping if name in options for w in as_option(name, options[name])]
+    return SuiteRecord(
+        name=suite.name,
+        title=suite.title,
+        budget=recorders[0].planner.experiments[0].budget,
+        command=shlex.join(["harness", "run", "--suite", typed, *words]),
+        tables=tables,
+    )
 
 
 def _pool(cluster: str | None, device: str, progress: Progress) -> Pool:
@@ -132,28 +177,62 @@ def _pool(cluster: str | None, device: str, progress: Progress) -> Pool:
     return LocalPool(find_devices(device, progress.say))
 
 
-def _start(
-    planner: Planner,
-    recorder: Recorder,
-    pool: Pool,
-    progress: Progress,
-    refit: bool,
-    timeout: float | None,
-) -> list[FoldFitter]:
-    """Tell of the plans, and give a fitter for each fold that is not stored."""
-    plans, failures, fitters = [], [], []
-    for experiment in planner.experiments:
-        try:
-            plans.append(planner.plan(experiment, pool.hardware()))
-        except MethodError as error:
-            failures.append((experiment, error))
-    pending = [plan for plan in plans if refit or not recorder.reuse(plan)]
-    progress.say(describe_plans(plans, pending))
-    for failure in failures:
-        recorder.fail(*failure)
-    for plan in map(recorder.with_earlier_external_sets, pending):
+def _announce(
+    recorders: Sequence[Recorder], pool: Pool, progress: Progress, refit: bool, out: Path
+) -> dict[TrainingPlan, Recorder]:
+    """Tell of the plans and their time, record those that cannot start, and give those to fit."""
+    plans: dict[object, tuple[TrainingPlan, Recorder]] = {}
+    failures = []
+    for recorder in recorders:
+        for experiment in recorder.planner.experiments:
+            try:
+                plan = recorder.planner.plan(experiment, pool.hardware())
+                # A suite may name one method twice: among its methods, and as a control.
+                plans.setdefault((plan.key, experiment.label, experiment.dataset), (plan, recorder))
+            except MethodError as error:
+                failures.append((recorder, experiment, error))
+    pending = {plan: own for plan, own in plans.values() if refit or not own.reuse(plan)}
+    seconds = estimate_seconds(list(pending), _earlier(out)) if pending else 0
+    progress.say(describe_plans([plan for plan, _ in plans.values()], list(pending), seconds))
+    for recorder, experiment, failure in failures:
+        recorder.fail(experiment, failure)
+    return {own.with_earlier_external_sets(plan): own for plan, own in pending.items()}
+
+
+def _earlier(out: Path) -> list[Result]:
+    """This folder's results, newest first, and then those of the package."""
+    with store.lock(out):
+        own = sorted(store.load_all(out / "results")[0], key=lambda s: s.recency, reverse=True)
+    stored = [*own, *store.load_all(shipped_results_dir(), shipped=True)[0]]
+    # A smoke run's times are mostly those of warming up.
+    return sorted((each.result for each in stored), key=lambda r: r.budget.name == "smoke")
+
+
+def _fit(
+    pending: dict[TrainingPlan, Recorder], pool: Pool, progress: Progress, timeout: float | None
+) -> None:
+    """Fit every fold, and record each plan as its last fold ends."""
+    fitters = []
+    for plan in pending:
         deadline, backend = Deadline(timeout), plan.experiment.backend or keras_backend()
         for number in range(len(plan.split.folds)):  # Each gets a worker process of its own.
             tasks = TaskRunner(pool, f"{plan.key} {number}", backend, deadline)
             fitters.append(FoldFitter(plan, number, tasks, progress))
-    return fitters
+    batch = max((plan.experiment.trial_batch for plan in pending), default=1)
+    threads = ThreadPoolExecutor(max(1, len(pool.hardware().names) // batch))
+    folds, plan_of = defaultdict[TrainingPlan, Folds](list), {}
+    try:
+        for fitter in fitters:
+            future = threads.submit(fitter.run, list(folds[fitter.plan]))
+            folds[fitter.plan].append(future)
+            plan_of[future] = fitter.plan
+        for plan in map(plan_of.__getitem__, as_completed(plan_of)):
+            if plan in folds and all(fold.done() for fold in folds[plan]):
+                try:
+                    pending[plan].save(plan, [fold.result() for fold in folds.pop(plan)])
+                except OSError:
+                    raise  # A full disk would fail every row.
+                except Exception as error:
+                    pending[plan].fail(plan.experiment, error)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

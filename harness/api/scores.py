@@ -1,126 +1,117 @@
-"""Scoring and comparing predictions, ours or anybody's."""
+"""Scoring predictions, ours or anybody's."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from harness.common.class_names import meaning
-from harness.common.errors import InputError, bullet_list, unknown
-from harness.results.lookup import Which, find_pair, find_row
-from harness.results.tables import read_results
-from harness.scoring import metrics
-from harness.scoring.foreign import Expected, read_predictions
-from harness.scoring.paired import Difference, paired_difference
+from harness.api.stored_data import dataset_of, with_attributes
+from harness.common.errors import InputError
+from harness.experiment.experiment import Experiment
+from harness.results.lookup import Which, look_up
+from harness.results.rows import Row
+from harness.results.store import VALIDATION, predictions_path
+from harness.scoring.assessment import Assessment, Questions, assess
+from harness.scoring.foreign import Expected, count_folds, read_predictions
+from harness.scoring.paired import USUAL_FOLDS
 from harness.scoring.predictions import Predictions
-from harness.scoring.scores import Scores
-from harness.scoring.scores import score as score_predictions
+from harness.scoring.subgroups import has_column
 
-METRICS = ("balanced_accuracy", "accuracy")
-
-
-@dataclass(frozen=True)
-class Comparison:
-    names: list[str]
-    scores: list[float]
-    difference: Difference
-    n_test: int
-    groups: int
-    table: str
-    """The leaderboard table that the stored results stand in, if any."""
+Say = Callable[[str], None]
 
 
 def score(
     predictions: str | Path,
     dataset: str | Path | None = None,
     *,
-    say: Callable[[str], None] = lambda note: None,
-    **options: Any,
-) -> Scores:
-    """Metrics with intervals. With `dataset`, the rows must be exactly its split's test images.
-
-    The options are the fields of `Experiment`. `say` is told of columns that are not used.
-    """
-    expected = None
-    if dataset:
-        from harness.api.datasets import split
-
-        rows = split(dataset, **options)
-        images = {
-            row["path"]: (row["label"], row["group"]) for row in rows if row["split"] == "test"
-        }
-        expected = Expected(sorted({row["label"] for row in rows}, key=str.casefold), images)
-    return score_predictions(read_predictions(Path(predictions), expected, say))
-
-
-def compare(
-    a: str | Path,
-    b: str | Path,
-    which: Which | None = None,
-    *,
-    metric: str = "balanced_accuracy",
+    validation: str | Path | None = None,
     out: str | Path = ".",
-    say: Callable[[str], None] = lambda note: None,
-) -> Comparison:
-    """`a` less `b` on the same test images. Each is a method or a CSV file of predictions."""
-    if metric not in METRICS:
-        raise unknown("metric", metric, METRICS)
-    methods = [
-        str(n)
-        for n in (a, b)
-        if not (Path(n).is_file() or Path(n).suffix.lower() in (".csv", ".xlsx"))
-    ]
-    rows, tables = {}, []
-    if methods:
-        results, which = read_results(Path(out)), which or Which()
-        if len(methods) == 2:
-            found = list(find_pair(results, (str(a), str(b)), which))
+    say: Say = lambda note: None,
+    **options: Any,
+) -> Assessment:
+    """Metrics with intervals, of a file of predictions or of a method's stored result.
+
+    With `dataset`, a file's rows must be exactly its split's test images. The options are `by`,
+    `specificity`, `prevalence`, `positive` and the fields of `Experiment`. `say` is told of
+    columns that are not used.
+    """
+    questions = Questions.taken_from(options)
+    options = {name: value for name, value in options.items() if value is not None}
+    if not is_file(predictions):
+        named = {each.name: options[each.name] for each in fields(Which) if each.name in options}
+        row, table = look_up(str(predictions), Which(dataset, **named), out)
+        tested = of_row(row, questions.by, options.get("data_dir"))
+        held = row.stored.read(VALIDATION) if VALIDATION in row.stored.contents else None
+        held = held and held.where(np.isin(held.folds, tested.folds))
+        title = f"{row.label}: {table.title}"
+    else:
+        path, held, title = Path(predictions), None, str(predictions)
+        if dataset:
+            tested = _on_split(path, dataset, options, say, questions.by)
         else:
-            found = [find_row(results, methods[0], which)]
-        rows, tables = dict(zip(methods, found, strict=True)), [results.table_of(r) for r in found]
-    sides = [
-        rows[str(n)].predictions if str(n) in rows else read_predictions(Path(n), say=say)
-        for n in (a, b)
-    ]
-    names = [rows[str(name)].label if str(name) in rows else str(name) for name in (a, b)]
-    table = " against ".join(dict.fromkeys(each.title for each in tables))
-    first, second = _aligned(sides[0], sides[1], f"{a} and {b}")
-    scores = [float(metrics.overall(side.confusion)[metric]) for side in (first, second)]
-    difference = paired_difference(first, second, metric)
-    return Comparison(names, scores, difference, len(first), len(set(first.groups)), table)
+            tested = read_predictions(path, say=say, by=questions.by)
+        if (ours := predictions_path(path, VALIDATION)).is_file():
+            validation = validation or ours
+    if validation and questions.specificity:
+        held = read_predictions(Path(validation))
+    return msgspec.structs.replace(assess(tested, questions, held), title=title)
 
 
-def _aligned(first: Predictions, second: Predictions, names: str) -> list[Predictions]:
-    """Both in one order, with the same classes, and with the coarser of their groupings."""
-    if not (all(first.paths) and all(second.paths)):
-        raise InputError(f"To pair {names}, each needs a column 'path'.")
-    sides = [side.where(np.argsort(side.paths, kind="stable")) for side in (first, second)]
-    if sides[0].paths.tolist() != sides[1].paths.tolist():
-        odd = sorted(set(first.paths) ^ set(second.paths)) or ["(some are repeated in one)"]
-        raise InputError(
-            f"{names} were not tested on the same images. Only one has:{bullet_list(odd, 5)}"
+def is_file(name: str | Path) -> bool:
+    """Whether it is meant as one, rather than as a method."""
+    path = Path(name)
+    is_path = isinstance(name, Path) or ("/" in name and ":" not in name)
+    return is_path or path.is_file() or path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx")
+
+
+def of_row(row: Row, by: str | None, data_dir: str | Path | None) -> Predictions:
+    """Results keep no patient's attributes, so a column that is asked for comes from the data."""
+    if by is None or has_column(row.predictions, by):
+        return row.predictions
+    return with_attributes(row.predictions, dataset_of(row, data_dir))
+
+
+def _on_split(
+    path: Path, dataset: str | Path, options: Mapping[str, Any], say: Say, by: str | None
+) -> Predictions:
+    from harness.api.datasets import labelled
+    from harness.experiment.planner import split_for
+
+    experiment = Experiment.of("", dataset, **options)
+    data = labelled(experiment)
+    if "folds" not in options and experiment.rules.takes_folds:
+        folds, rows = count_folds(path)
+        tests_all = folds == 1 and rows > len(data.rows) / 2
+        experiment = Experiment.of(
+            "", dataset, **options, folds=USUAL_FOLDS if tests_all else folds
         )
-    classes = list({meaning(name): name for side in sides[::-1] for name in side.classes}.values())
-    groups = min((side.groups for side in sides), key=lambda each: len(set(each)))
-    aligned = []
-    for side in sides:
-        place = np.array([[*map(meaning, classes)].index(meaning(name)) for name in side.classes])
-        labels, predicted = place[side.labels], place[side.predicted]
-        aligned.append(
-            replace(
-                side,
-                classes=classes,
-                labels=labels,
-                predicted=predicted,
-                groups=groups,
-                probabilities=None,
+    samples = data.dataset.samples
+    tested = {
+        samples[row].path: (row, number)
+        for number, fold in enumerate(split_for(data, experiment, None).folds)
+        for row in fold.test
+    }
+    images = {
+        p: (data.classes[data.labels[row]], data.groups[row]) for p, (row, _) in tested.items()
+    }
+    found = with_attributes(
+        read_predictions(path, Expected(data.classes, images), say, by), data.dataset
+    )
+    if experiment.rules.tests_sources:
+        return replace(found, by_source=True, folds=np.array([tested[p][1] for p in found.paths]))
+    _require_whole_groups(path, found)
+    return found
+
+
+def _require_whole_groups(path: Path, found: Predictions) -> None:
+    first: dict[str, int] = {}
+    for place, group in enumerate(found.groups.tolist()):
+        if found.folds[other := first.setdefault(group, place)] != found.folds[place]:
+            raise InputError(
+                f"{path} has {found.paths[other]} and {found.paths[place]} in different folds, "
+                "but they are one patient's or copies, so its folds are not this split's. "
+                "`harness data split` prints those."
             )
-        )
-    if (differ := aligned[0].labels != aligned[1].labels).any():
-        raise InputError(
-            f"{names} give different true labels "
-            f"to:{bullet_list(aligned[0].paths[differ].tolist(), 5)}"
-        )
-    return aligned

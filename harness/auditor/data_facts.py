@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.common import class_names
-from harness.data.cards import Folders, Patients, load_card
+from harness.data.cards import Folders, Names, Patients, load_card
 from harness.data.choices import IMAGES_ONLY
 from harness.data.dataset import load_dataset
 from harness.data.locations import locate
@@ -36,7 +36,7 @@ def data_facts(dataset: str | Path, data_dir: str | Path | None) -> DataFacts:
     if card.licence and not card.synthetic:
         parts = [load_card(part.name) for part in location.parts()]
         has_ids = not any(
-            isinstance(part.layout, Folders)
+            isinstance(part.layout, Folders | Names)
             and (part.patients == Patients() or part.patients.runs_of)
             for part in parts
         )

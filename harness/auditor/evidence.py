@@ -8,12 +8,14 @@ from harness.auditor.runs import Runs
 from harness.auditor.step import Step
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
 from harness.reported.claims import OVERALL
+from harness.results.lookup import with_other_seeds
 from harness.results.rows import Row
 from harness.scoring.paired import paired_difference, unpaired_difference
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import score
+from harness.views.differences import describe_difference
 from harness.views.leaderboard import describe_data
-from harness.views.text import measured, p_value, percent, points
+from harness.views.text import measured, percent, points
 
 
 def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
@@ -61,13 +63,12 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
     found = {row.label: row for row in runs.results.table_of(strict).scored} if strict else {}
     for name in baselines:
         if strict and (baseline := found.get(name)):
-            margin = paired_difference(strict.predictions, baseline.predictions)
-            assert margin.p_value is not None
+            pairs = with_other_seeds(runs.results, (strict, baseline))
+            margin = paired_difference([(a.predictions, b.predictions) for a, b in pairs])
             alone = percent(baseline.scores.overall["balanced_accuracy"])
             step.findings.append(
                 f"{name} alone has a balanced accuracy of {alone}. The margin over it is "
-                f"{points(margin.value, margin.interval)}, {p_value(margin.p_value)}: "
-                f"{margin.verdict}."
+                f"{describe_difference(margin)}."
             )
     step.gist += step.findings
     if lacking := [name for name in baselines if name not in found]:
@@ -146,7 +147,8 @@ def _differences(runs: Runs) -> Iterator[str]:
         if first and second:
             found = unpaired_difference(first.predictions, second.predictions, metric)
             caveat = "" if first.result.budget == second.result.budget else ", at unequal budgets"
-            yield f"{words}: {points(found.value, found.interval)}{caveat}."
+            gap = points(found.value, found.interval)
+            yield f"{words}: {gap}{caveat}, between these fitted models."
 
 
 def _recalls(predictions: Predictions) -> Iterator[str]:

@@ -8,7 +8,7 @@ from scipy.special import bdtr
 from harness.auditor.verdicts import WORST_FIRST, Mend, Verdict
 from harness.auditor.wording import ADD_COUNTS, listed
 from harness.reported.claims import Claim
-from harness.scoring.paired import ALPHA
+from harness.scoring.retraining import ALPHA
 from harness.views.text import percent
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from harness.data.regions import WHOLE
 from harness.experiment.experiment import Experiment
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
 from harness.protocols.protocol import Protocol
@@ -46,6 +47,7 @@ class Runs:
             "other classes": claim is None or len(claim.supports) != len(data.classes),
             f"{experiment.budget} budget": experiment.budget != "paper",
             "changed counts": bool(experiment.changed_counts),
+            f"region {experiment.region}": experiment.region != WHOLE,
             "changed settings": bool(experiment.overrides),
         }
         return [words for words, departs in checks.items() if departs]
@@ -63,12 +65,15 @@ class Runs:
         model = like.experiment if like else plain
         command = replace(
             model,
+            region=WHOLE,
             method=",".join(methods),
             protocol=protocol.name,
             folds=model.folds if protocol.takes_folds else 1,
             settings=model.changed_counts,
             external=tuple(external),
-        ).command
+        ).as_command(
+            states_folds=bool(like and model.may_default_to_folds and protocol.takes_folds)
+        )
         out = str(self.results.out)
         return command if out == "." else f"{command} --out {shlex.quote(out)}"
 

@@ -38,6 +38,7 @@ def get(
 def check(
     dataset: shared.Dataset,
     classes: shared.Classes = None,
+    only: shared.Only = None,
     sheet: Annotated[
         Path | None,
         Option(help="The picture of duplicates.  [default: NAME-duplicates.png in --out]"),
@@ -48,14 +49,20 @@ def check(
     data_dir: shared.DataDir = None,
     out: Annotated[Path, Option(help="Where the picture of duplicates goes.")] = Path(),
 ) -> None:
-    """Report counts, groups, duplicates, overlap, shortcuts and unusable files."""
+    """Report counts, the cohort, duplicates, overlap, shortcuts and unusable files."""
     from harness.data.locations import locate
     from harness.storage.files import free_path
     from harness.views.data_report import describe_report
 
     sheet = sheet or free_path(out / f"{locate(dataset, data_dir).name}-duplicates.png")
     report = harness.check_data(
-        dataset, data_dir, classes, sheet, label_from=label_from, patient_from=patient_from
+        dataset,
+        data_dir,
+        classes,
+        sheet,
+        label_from=label_from,
+        patient_from=patient_from,
+        only=only or (),
     )
     print_json(report) if json else print_blocks(describe_report(report))
     if report.duplicate_pairs:
@@ -69,6 +76,7 @@ def split(
     dataset: shared.Dataset,
     protocol: shared.Protocol = "strict",
     classes: shared.Classes = None,
+    only: shared.Only = None,
     folds: shared.Folds = 1,
     seed: shared.Seed = 0,
     method: Annotated[str | None, Option(help="Whose split, under a paper's protocol.")] = None,

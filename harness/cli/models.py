@@ -35,12 +35,63 @@ def predict(
 
 @app.command()
 @shared.naming_a_result
+def evaluate(
+    model: Annotated[str, Argument(help="A method with a stored result, or a saved folder.")],
+    data: shared.Dataset,
+    by: shared.By = None,
+    specificity: shared.Specificity = None,
+    prevalence: shared.Prevalence = None,
+    positive: shared.Positive = None,
+    trained_on: Annotated[
+        str | None, Option(metavar="DATA", help="A saved model's training data, if you have it.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, Option(help="Also write each image's answer to this new CSV file.")
+    ] = None,
+    *,
+    which: "harness.Which",
+    label_from: shared.LabelFrom = "",
+    patient_from: shared.PatientFrom = "",
+    separate_ids: shared.SeparateIds = False,
+    skip_unreadable: shared.SkipUnreadable = False,
+    device: shared.Device = "auto",
+    json: shared.Json = False,
+    data_dir: shared.DataDir = None,
+    out: shared.Out = Path(),
+) -> None:
+    """Score a fitted model on a labelled set, without training and without what it has seen."""
+    from harness.views.score_sheet import describe_scores
+
+    scores = harness.evaluate(
+        model,
+        data,
+        which,
+        by=by,
+        specificity=specificity,
+        prevalence=prevalence,
+        positive=positive,
+        trained_on=trained_on,
+        predictions=predictions,
+        label_from=label_from,
+        patient_from=patient_from,
+        separate_ids=separate_ids,
+        skip_unreadable=skip_unreadable,
+        device=device,
+        data_dir=data_dir,
+        out=out,
+        say=say,
+    )
+    print_json(scores.as_json()) if json else print_blocks(describe_scores(scores))
+
+
+@app.command()
+@shared.naming_a_result
 def explain(
     method: Method,
     kind: Annotated[
         str, Option(help="auto, gradcam, cam, occlusion, layers or clusters.")
     ] = "auto",
-    images: Annotated[int, Option(help="Test images over which the border's share is taken.")] = 24,
+    images: Annotated[int, Option(help="Test images over which the heat is measured.")] = 24,
     mask: Annotated[int | None, Option(help="Occlusion's square, in px.  [default: 20%]")] = None,
     stride: Annotated[int | None, Option(help="Its step, in px.  [default: 10%]")] = None,
     *,

@@ -14,17 +14,18 @@ from harness.common.errors import InputError
 _DATASET = "A card's name, a folder of images, or a table that lists them."
 
 Dataset = Annotated[str, Argument(help=_DATASET, show_default=False)]
-DatasetOption = Annotated[str, Option(help=_DATASET, show_default=False)]
+DatasetOption = Annotated[str | None, Option(help=_DATASET, show_default=False)]
 DataDir = Annotated[
     Path | None, Option(help="Holds one folder per data set.  [default: HARNESS_DATA]")
 ]
 Out = Annotated[Path, Option(help="Holds results/ and leaderboard.md.")]
-Protocol = Annotated[str, Option(help="strict, official, paper or paper-grouped.")]
+Protocol = Annotated[str, Option(help="strict, by-source, official, paper or paper-grouped.")]
 Classes = Annotated[
     int | None,
     Option(help="2: COVID-19 and normal. 3: with pneumonia. 4: bacterial and viral apart."),
 ]
 Folds = Annotated[int, Option(help="Cross-validate: every image is tested once.")]
+Only = Annotated[str | None, Option(metavar="A,B", help="Keep only these classes.")]
 Seed = Annotated[int, Option(help="Decides the split and the training.")]
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Go on without missing or unreadable files, and say so.")
@@ -46,6 +47,17 @@ PatientFrom = Annotated[
 SeparateIds = Annotated[
     bool, Option("--separate-ids", help="Equal patient ids in two data sets are different people.")
 ]
+By = Annotated[
+    str | None, Option(metavar="COLUMN", help="The same figures for each subgroup, such as by sex.")
+]
+Specificity = Annotated[
+    str | None,
+    Option(metavar="SHARE", help="Sensitivity at this specificity, fixed on validation images."),
+]
+Prevalence = Annotated[str | None, Option(metavar="SHARE", help="PPV and NPV at this prevalence.")]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The disease, for those two.  [default: COVID-19]")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
@@ -56,6 +68,8 @@ _NARROWING = {
     "classes": Annotated[int | None, Option(help="The result with this many classes.")],
     "seed": Annotated[int | None, Option(help="The result with this seed.")],
     "folds": Annotated[int | None, Option(help="The result with this many folds.")],
+    "only": Annotated[str | None, Option(metavar="A,B", help="The result on only these classes.")],
+    "region": Annotated[str | None, Option(help="The result on this region.")],
     "published": Annotated[bool | None, Option("--published", help="The result of --published.")],
     "settings": Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="The result of this --set.")

@@ -72,29 +72,49 @@ def _is_piped() -> bool:
 
 
 @app.command()
+@shared.naming_a_result
 def score(
-    context: typer.Context,
-    predictions: Annotated[Path, Argument(help="CSV: label, and predicted or p_CLASS columns.")],
-    dataset: Annotated[
-        str | None, Option(help="Check that the rows are exactly this set's test images.")
+    predictions: Annotated[
+        str, Argument(help="A method, or a CSV file: label, and predicted or p_CLASS columns.")
+    ],
+    by: shared.By = None,
+    specificity: shared.Specificity = None,
+    validation: Annotated[
+        Path | None, Option(help="The same model's predictions on its validation images.")
     ] = None,
-    protocol: shared.Protocol = "strict",
-    classes: shared.Classes = None,
-    folds: shared.Folds = 1,
-    seed: shared.Seed = 0,
+    prevalence: shared.Prevalence = None,
+    positive: shared.Positive = None,
+    *,
+    which: "harness.Which",
     label_from: shared.LabelFrom = "",
     patient_from: shared.PatientFrom = "",
     json: shared.Json = False,
     skip_unreadable: shared.SkipUnreadable = False,
     data_dir: shared.DataDir = None,
+    out: shared.Out = Path(),
 ) -> None:
-    """Metrics with intervals, for predictions made elsewhere."""
+    """Metrics with intervals, for a stored result or for predictions made elsewhere.
+
+    With a file, --dataset checks that its rows are exactly the test images of that split.
+    """
     from harness.views.score_sheet import describe_scores
 
-    scores = harness.score(say=say, **{k: v for k, v in context.params.items() if k != "json"})
-    if json:
-        return print_json(scores.as_json())
-    return print_blocks(describe_scores(str(predictions), scores))
+    scores = harness.score(
+        predictions,
+        **vars(which),
+        by=by,
+        specificity=specificity,
+        validation=validation,
+        prevalence=prevalence,
+        positive=positive,
+        label_from=label_from,
+        patient_from=patient_from,
+        skip_unreadable=skip_unreadable,
+        data_dir=data_dir,
+        out=out,
+        say=say,
+    )
+    print_json(scores.as_json()) if json else print_blocks(describe_scores(scores))
 
 
 @app.command()
@@ -102,28 +122,22 @@ def score(
 def compare(
     a: Side,
     b: Side,
-    metric: Annotated[str, Option(help="balanced_accuracy or accuracy.")] = "balanced_accuracy",
+    metric: Annotated[
+        str | None,
+        Option(help="balanced_accuracy, accuracy or auc.  [default: the one that ranks]"),
+    ] = None,
+    by: shared.By = None,
     *,
     which: "harness.Which",
     json: shared.Json = False,
+    data_dir: shared.DataDir = None,
     out: shared.Out = Path(),
 ) -> None:
-    """The paired difference of A and B, with its interval."""
-    from harness.views.text import p_value, percent, points
+    """Whether A and B differ, over all the folds and seeds that both have."""
+    from harness.views.comparison import describe_comparison
 
-    found = harness.compare(a, b, which, metric=metric, out=out, say=say)
-    if json:
-        return print_json(found)
-    difference, (first, second) = found.difference, map(percent, found.scores)
-    assert difference.p_value is not None
-    lines = [
-        found.table,
-        f"{metric.replace('_', ' ').capitalize()} on {found.n_test:,} images in {found.groups:,} "
-        f"groups: {found.names[0]} {first}%, {found.names[1]} {second}%.",
-        f"Difference: {points(difference.value, difference.interval)}, "
-        f"{p_value(difference.p_value)}: {difference.verdict}.",
-    ]
-    return print_blocks(["\n".join(filter(None, lines))])
+    found = harness.compare(a, b, which, metric=metric, by=by, data_dir=data_dir, out=out, say=say)
+    print_json(found) if json else print_blocks(describe_comparison(found, by))
 
 
 @app.command()

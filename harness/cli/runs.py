@@ -18,12 +18,21 @@ app = typer.Typer()
 @app.command()
 def run(
     context: typer.Context,
-    method: Annotated[str, Option(help="'all', or names with commas between.", show_default=False)],
-    dataset: shared.DatasetOption,
+    method: Annotated[str | None, Option(help="'all', or names with commas between.")] = None,
+    dataset: shared.DatasetOption = None,
+    suite: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="In place of --dataset: chest, or your own TOML file."),
+    ] = None,
     budget: Annotated[str, Option(help="smoke, quick, standard or paper.")] = "quick",
     protocol: shared.Protocol = "strict",
     classes: shared.Classes = None,
-    folds: shared.Folds = 1,
+    only: shared.Only = None,
+    region: Annotated[str, Option(help="Of each image: whole, lungs or no-lungs.")] = "whole",
+    folds: Annotated[
+        int | None,
+        Option(help="Cross-validate.  [default: 5 if the rarest class is small, and else 1]"),
+    ] = None,
     seed: Annotated[str, Option(help="Decides the split and the training. Several: 0,1,2.")] = "0",
     published: Annotated[
         bool, Option("--published", help="The paper's settings, no search.")
@@ -52,15 +61,26 @@ def run(
     """Search, fit and test methods, and write results/ and leaderboard.md."""
     from harness.cli.progress import TerminalProgress
     from harness.experiment.overrides import parse_settings
+    from harness.results.tables import across_seeds
     from harness.views.leaderboard import LEGEND, comparison_grid, table_grid
+    from harness.views.standings import series_grid, suite_grids
 
-    parsed = {"seed": shared.seeds(seed), "external": shared.names(external)}
-    options: dict[str, Any] = context.params | parsed | {"settings": parse_settings(settings or [])}
+    parsed = {"seed": shared.seeds(seed), "settings": parse_settings(settings or [])}
+    # Only what was typed, so that a suite's own options are not replaced by defaults.
+    options: dict[str, Any] = {
+        name: parsed.get(name, value)
+        for name, value in context.params.items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
     with closing(TerminalProgress()) as progress:
         outcome = harness.run(progress=progress, **options)
     grids = [table_grid(table) for table in outcome.tables]
     if external:
         grids += filter(None, (comparison_grid(table, []) for table in outcome.tables))
+    grids += map(series_grid, across_seeds(outcome.tables))
+    if outcome.suite and outcome.suite.standings:
+        say(f"Each experiment's tables are in {out / 'leaderboard.md'}.")
+        grids = list(suite_grids(outcome.suite))
     print_blocks([*(grid.as_text() for grid in grids), LEGEND])
     raise typer.Exit(1 if outcome.failed else 0)
 

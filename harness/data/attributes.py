@@ -3,13 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 
+from harness.common.categories import AGE, SEX
 from harness.common.class_names import squash
 from harness.common.ids import NO_VALUE
 
 MASK = "mask"
 _SPELLINGS = {
-    "age": r"(patients?)?age(in)?(y|yrs|years)?",
-    "sex": r"(patients?)?(sex|gender)",
+    "age": AGE,
+    "sex": SEX,
     "view": r"view(position)?|projection|appa",
     MASK: r"(lung)?mask(file)?(path|name)?",
 }

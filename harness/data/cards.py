@@ -21,6 +21,16 @@ class _Layout(_Section, tag_field="reader", frozen=True, kw_only=True):
 class Folders(_Layout, tag="folders", frozen=True, kw_only=True):
     """Class folders, with or without train, val and test folders."""
 
+    details: str = ""
+    """A table that gives the images attributes."""
+
+
+class Names(_Layout, tag="names", frozen=True, kw_only=True):
+    """Images in any folders, with their classes from `label_in_name`."""
+
+    facts: dict[str, str] = {}
+    """Each attribute is the first group of this expression in a .txt file of the image's name."""
+
 
 class Lists(_Layout, tag="lists", frozen=True, kw_only=True):
     """Text files of `patient file label [source]` rows."""
@@ -81,11 +91,14 @@ class Patients(_Section, frozen=True, kw_only=True):
 class Download(_Section, frozen=True, kw_only=True):
     kaggle: str = ""
     url: str = ""
+    sha256: str = ""
+    bytes: int = 0
+    """Checked where no checksum is known."""
 
 
 class Card(_Section, frozen=True, kw_only=True):
     title: str
-    layout: Folders | Lists | ImageTable | Mixture | Phantoms = Folders()
+    layout: Folders | Names | Lists | ImageTable | Mixture | Phantoms = Folders()
     credit: str = ""
     licence: str = ""
     size: str = ""
@@ -98,6 +111,10 @@ class Card(_Section, frozen=True, kw_only=True):
     """Regular expressions on the file's name that give a finer class."""
     source_in_name: dict[str, str] = {}
     """Regular expressions on the file's name that give its source."""
+    source_in_url: bool = False
+    """Whether an image's source is the web site in its column `url`."""
+    only_with_masks: bool = False
+    """Whether images without a lung mask are left out, where their source has masks."""
     discover_classes: bool = False
     """Whether the class folders, whatever they are, get their standard names."""
     classes: int | None = None

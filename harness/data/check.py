@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from harness.common.categories import categories
 from harness.common.ids import patient_key
 from harness.data.partition import partition
 from harness.data.split import Indices, LabelledDataset
@@ -14,8 +15,11 @@ from harness.scoring import metrics
 from harness.scoring.predictions import Array, confusion_matrix
 
 FOLDS = 5
-_WARN_ABOVE = 0.4
-"""A clue is a shortcut when it covers this much of the way from chance to a perfect score."""
+SHORTCUT_SHARE = 0.4
+"""A clue is a shortcut when it covers this much of the way from chance to the best score."""
+MOST_CATEGORIES = 12
+_USUAL_ATTRIBUTES = ("source", "view", "sex", "age")
+_SEES_LUNGS = "thumbnail"
 
 
 class ClassCount(msgspec.Struct, frozen=True):
@@ -46,6 +50,8 @@ class DataReport(msgspec.Struct, frozen=True):
     classes: dict[str, ClassCount]
     attributes: dict[str, int]
     """How many images have each."""
+    cohort: dict[str, dict[str, dict[str, int]]]
+    """Images by attribute, category and class. An attribute of one value, or many, is left out."""
     largest_group: int
     duplicate_pairs: int
     conflicts: list[tuple[str, str]]
@@ -77,6 +83,7 @@ def check_dataset(data: LabelledDataset) -> DataReport:
             for name, rows in members.items()
         },
         attributes=dict(Counter(name for row in data.rows for name in samples[row].attributes)),
+        cohort=_cohort(data),
         largest_group=max(Counter(data.groups).values()),
         duplicate_pairs=len(data.duplicates),
         conflicts=[(min(paths), max(paths)) for paths in conflicts],
@@ -86,6 +93,24 @@ def check_dataset(data: LabelledDataset) -> DataReport:
         unusable=data.dataset.skipped,
         notes=[data.grouping, *data.dataset.notes],
     )
+
+
+def _cohort(data: LabelledDataset) -> dict[str, dict[str, dict[str, int]]]:
+    known, labels = [data.dataset.samples[row].columns for row in data.rows], data.labels[data.rows]
+    present, table = {name: None for each in known for name in each}, {}
+    for name in filter(present.__contains__, dict.fromkeys([*_USUAL_ATTRIBUTES, *present])):
+        found = categories(name, [each.get(name, "") for each in known])
+        if len(found) > MOST_CATEGORIES and name in _USUAL_ATTRIBUTES:
+            largest = sorted(found, key=lambda each: -len(found[each]))[: MOST_CATEGORIES - 1]
+            found = {each: found.pop(each) for each in largest} | {
+                f"{len(found)} others": [place for places in found.values() for place in places]
+            }
+        if name in _USUAL_ATTRIBUTES or 1 < len(found) <= MOST_CATEGORIES:
+            table[name] = {
+                each: {c: int((labels[places] == n).sum()) for n, c in enumerate(data.classes)}
+                for each, places in found.items()
+            }
+    return table
 
 
 def _official_overlap(data: LabelledDataset) -> Overlap | None:
@@ -110,18 +135,20 @@ def _shortcuts(data: LabelledDataset) -> list[Shortcut]:
     cells = np.concatenate([cell_means(dataset.thumbnails[row][None]) for row in rows])
     sides = np.log([(file.width, file.height, file.width / file.height) for file in files])
     clues = {
-        "source": _categories([sample.source.casefold() for sample in samples]),
+        **{
+            name: _categories(name, values)
+            for name in _USUAL_ATTRIBUTES
+            if any(values := [sample.columns.get(name, "") for sample in samples])
+        },
         "file format": _categories(
-            [f"{f.format} {s}" for f, s in zip(files, suffixes, strict=True)]
+            "format", [f"{f.format} {s}" for f, s in zip(files, suffixes, strict=True)]
         ),
         "image size": sides,
         "border": outer_cells(cells),
-        "thumbnail": cells,
+        _SEES_LUNGS: cells,
     }
-    if not any(sample.source for sample in samples):
-        del clues["source"]
 
-    found = []
+    found: list[Shortcut] = []
     for clue, features in clues.items():
         predicted = np.empty_like(labels)
         for held in held_out:
@@ -130,13 +157,18 @@ def _shortcuts(data: LabelledDataset) -> list[Shortcut]:
             )
         scores = metrics.overall(confusion_matrix(labels, predicted, classes))
         balanced = float(scores["balanced_accuracy"])
-        warning = balanced > 1 / classes + _WARN_ABOVE * (1 - 1 / classes)
+        warning = balanced > 1 / classes + SHORTCUT_SHARE * (1 - 1 / classes)
+        if clue == _SEES_LUNGS:  # It may see real disease, so alone it proves no shortcut.
+            warning = warning and any(each.warning for each in found)
         found.append(Shortcut(clue, balanced, float(scores["accuracy"]), warning))
     return found
 
 
-def _categories(values: Sequence[str]) -> Indices:
-    return np.unique(values, return_inverse=True)[1]
+def _categories(heading: str, values: Sequence[str]) -> Indices:
+    numbers = np.empty(len(values), dtype=np.intp)
+    for number, places in enumerate(categories(heading, values).values()):
+        numbers[places] = number
+    return numbers
 
 
 def _predict(clue: str, train: Array, labels: Indices, held: Array, classes: int) -> Indices:

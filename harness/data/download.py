@@ -88,10 +88,14 @@ def _fetch(item: Download, work: Path) -> Path:
     pooch.get_logger().setLevel("WARNING")
     name, files = item.url.rpartition("/")[2], work / "files"
     shutil.rmtree(files, ignore_errors=True)
-    if name.endswith(".zip"):
-        shutil.unpack_archive(pooch.retrieve(item.url, None, name, work, progressbar=True), files)
-    else:
-        pooch.retrieve(item.url, None, name, files)
+    is_archive, checksum = name.endswith(".zip"), item.sha256 or None
+    folder = work if is_archive else files
+    path = Path(pooch.retrieve(item.url, checksum, name, folder, progressbar=is_archive))
+    if item.bytes and (size := path.stat().st_size) != item.bytes:
+        path.unlink()
+        raise ValueError(f"{name} has {size:,} bytes, and the known release has {item.bytes:,}")
+    if is_archive:
+        shutil.unpack_archive(path, files)
     return files
 
 

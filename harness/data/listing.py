@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from harness.common.class_names import class_of_label, folded, is_class_name, meaning
 from harness.common.errors import InputError, bullet_list, counted
 from harness.common.ids import patient_key
-from harness.data.cards import Card, ImageTable, Lists, Mixture, Patients, load_card
+from harness.data.cards import Card, Folders, ImageTable, Lists, Mixture, Names, Patients, load_card
 from harness.data.choices import Choices, folder_level, options, pick
 from harness.data.layouts.findings import choose_finding
 from harness.data.layouts.folders import image_files, read_folders
 from harness.data.layouts.lists import is_list, read_lists, read_own_list
+from harness.data.layouts.names import by_name, read_names
 from harness.data.layouts.several_tables import add_details, combined, manifests_among
 from harness.data.layouts.table import manifests_in
 from harness.data.masks import add_masks
@@ -23,6 +24,7 @@ from harness.storage.csv_files import read_table
 from harness.storage.digests import digest
 
 MANIFEST = "manifest.csv"
+_WEB_SITE = re.compile(r"//(?:www\.)?([^/\s]+)")
 
 
 def list_samples(root: Path, card: Card, choices: Choices) -> Listing:
@@ -39,7 +41,9 @@ def list_samples(root: Path, card: Card, choices: Choices) -> Listing:
     if not listing.chosen.patient_from:
         listing.samples = _add_patients(root, listing.samples, card.patients)
     add_masks(root, listing)
-    masks = {sample.mask for sample in listing.samples}
+    if card.only_with_masks:
+        _drop_unmasked(listing)
+    masks = {path for sample in listing.samples for path in sample.mask_files}
     for reason, paths in listing.passed_over.items():
         if listing.samples and (count := sum(path not in masks for path in paths)):
             listing.notes.append(f"Not used ({reason}): {counted(count, 'file')}.")
@@ -58,6 +62,8 @@ def _read(root: Path, card: Card, choices: Choices) -> Listing:
         return from_table(manifest, replace(card, layout=ImageTable(file=manifest)))
     if isinstance(layout, Lists):
         return read_lists(root, card, layout)
+    if isinstance(layout, Names):
+        return read_names(root, card, layout)
     if isinstance(layout, ImageTable):
         if table := shallowest(walk(root, card.skip), layout.file):
             return from_table(table, card)
@@ -71,6 +77,8 @@ def _read_folder(root: Path, card: Card, choices: Choices) -> Listing:
     images, aside = image_files(root, paths)
     manifests, notes = ([], []) if card.licence else manifests_among(root, paths, card, choices)
     labelled = [manifest for manifest in manifests if manifest.is_labelled]
+    if isinstance(card.layout, Folders) and (table := shallowest(paths, card.layout.details)):
+        manifests = manifests_in(root, table, Card(title=""), choices)
     folders = {name for path in images for name in path.split("/")[:-1]}
     is_chosen = any(pick(choices.label_from, each.sheet.headings) for each in labelled)
     has_classes = len({meaning(name) for name in folders if is_class_name(name)}) > 1
@@ -117,6 +125,14 @@ def _drop_repeats(listing: Listing, must_agree: bool) -> None:
     listing.samples, listing.in_several_parts = list(first.values()), list(in_several)
 
 
+def _drop_unmasked(listing: Listing) -> None:
+    sources = {sample.source for sample in listing.samples if sample.mask}
+    kept = [sample for sample in listing.samples if sample.mask or sample.source not in sources]
+    if count := len(listing.samples) - len(kept):
+        listing.notes.append(f"Left out: {counted(count, 'image')} without a lung mask.")
+    listing.samples = kept
+
+
 def _unify_labels(listing: Listing, use_standard_names: bool) -> None:
     """Labels that mean the same are one class, under its commonest spelling."""
     counts = Counter(sample.label for sample in listing.samples)
@@ -128,13 +144,10 @@ def _unify_labels(listing: Listing, use_standard_names: bool) -> None:
 
 
 def _read_name(sample: Sample, card: Card) -> Sample:
-    def found(rules: dict[str, str], default: str) -> str:
-        return next(
-            (v for rule, v in rules.items() if re.search(rule, sample.name, re.IGNORECASE)), default
-        )
-
-    label = found(card.label_in_name, sample.label)
-    return replace(sample, label=label, source=found(card.source_in_name, sample.source))
+    label, source = (by_name(r, sample.name) for r in (card.label_in_name, card.source_in_name))
+    if card.source_in_url and (site := _WEB_SITE.search(sample.attributes.get("url", ""))):
+        source = site[1].lower()
+    return replace(sample, label=label or sample.label, source=source or sample.source)
 
 
 def _add_patients(root: Path, samples: list[Sample], rule: Patients) -> list[Sample]:
@@ -180,6 +193,7 @@ def _mix(root: Path, layout: Mixture) -> Listing:
                     attributes=sample.attributes,
                     patient_from=sample.patient_from,
                     mask=sample.mask and f"{part.card}/{sample.mask}",
+                    other_mask=sample.other_mask and f"{part.card}/{sample.other_mask}",
                 )
                 for sample in chosen
             ]

@@ -10,6 +10,7 @@ from harness.data.cards import (
     ImageTable,
     Lists,
     Mixture,
+    Names,
     Phantoms,
     card_names,
     load_card,
@@ -74,6 +75,7 @@ def _folder_location(root: Path) -> Location:
     """A folder with a card's name and no other classes is that set, and gets its patient rule."""
     # `harness list` needs no decoder.
     from harness.data.layouts.folders import image_files, read_folders
+    from harness.data.layouts.names import read_names
 
     plain = Card(title="A folder of images")
     if root.name in card_names() and (card := load_card(root.name)).downloads:
@@ -81,6 +83,8 @@ def _folder_location(root: Path) -> Location:
             listing = read_folders(*image_files(root, walk(root)), plain, Choices())
             labels = {sample.label for sample in listing.samples}
             fits = all(Labeller(card.labels).match(label) for label in labels)
+        elif isinstance(card.layout, Names):
+            fits = bool(read_names(root, card, card.layout).samples)
         else:
             paths, layout = walk(root), card.layout
             lists = (

@@ -14,7 +14,8 @@ from harness.data.images import has_image_suffix
 from harness.data.samples import Listing
 from harness.data.tree import stem, walk
 
-_LUNG_MASKS = re.compile(r"(lungs?[ _-]?)?masks?", re.IGNORECASE)
+_LUNG_MASKS = re.compile(r"((lungs?|manual)[ _-]?)?masks?", re.IGNORECASE)
+_ONE_LUNG = re.compile(r"(left|right)[ _-]?(lung)?[ _-]?(masks?)?", re.IGNORECASE)
 _ENDING = re.compile(r"[ _-](lungs?[ _-]?)?mask$")
 
 
@@ -33,7 +34,8 @@ def add_masks(root: Path, listing: Listing) -> None:
         """The masks in this folder's own folders of masks, by the name of their image."""
         found = defaultdict(list)
         for name in filter(_LUNG_MASKS.fullmatch, _subfolders(root / folder)):
-            for path in map(PurePosixPath, walk(root / folder / name)):
+            inner = root / folder / name
+            for path in map(PurePosixPath, walk(inner) or walk(inner, whole=True)):
                 if has_image_suffix(path.name):
                     found[_ENDING.sub("", path.stem.casefold())].append(str(folder / (name / path)))
         return found
@@ -57,13 +59,15 @@ def add_masks(root: Path, listing: Listing) -> None:
         fitting = [mask for mask in near if _lies_like(mask, folder)]
         if not sample.mask and beside.get(sample.path):
             fitting = [beside[sample.path]]
-        if len(fitting) == 1:
-            claims[fitting[0]].append(row)
-        elif fitting:
+        sides = [_side(mask) for mask in fitting]
+        if sides in ([""], ["left", "right"]):
+            claims[tuple(fitting)].append(row)
+        elif len(fitting) > 1:
             unclear += 1
-    for mask, rows in claims.items():
+    for (mask, *other), rows in claims.items():
         if len(rows) == 1:
-            listing.samples[rows[0]] = replace(listing.samples[rows[0]], mask=mask)
+            sample = listing.samples[rows[0]]
+            listing.samples[rows[0]] = replace(sample, mask=mask, other_mask="".join(other))
         else:
             unclear += len(rows)
     if unclear:
@@ -72,7 +76,14 @@ def add_masks(root: Path, listing: Listing) -> None:
 
 def _lies_like(mask: str, image_folder: str) -> bool:
     folders = mask.split("/")[:-1]
-    return {f for f in folders if not _LUNG_MASKS.fullmatch(f)} <= set(image_folder.split("/"))
+    telling = {f for f in folders if not (_LUNG_MASKS.fullmatch(f) or _ONE_LUNG.fullmatch(f))}
+    return telling <= set(image_folder.split("/"))
+
+
+def _side(mask: str) -> str:
+    """Which lung its folder is for; "" if it shows both."""
+    match = _ONE_LUNG.fullmatch(PurePosixPath(mask).parent.name)
+    return match[1].lower() if match else ""
 
 
 def _subfolders(folder: Path) -> list[str]:

@@ -31,6 +31,17 @@ class Sample(msgspec.Struct, frozen=True):
     """Where its patient's id was found, in words."""
     tagged_patient: str = ""
     """A second id of its patient, from its DICOM tags."""
+    other_mask: str = ""
+    """The other lung's, where each has a file of its own."""
+
+    @property
+    def mask_files(self) -> list[str]:
+        return list(filter(None, (self.mask, self.other_mask)))
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Its attributes, and its source if it has one."""
+        return self.attributes | ({"source": self.source} if self.source else {})
 
     @property
     def name(self) -> str:

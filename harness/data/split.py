@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.common.class_names import class_of_label
-from harness.common.errors import InputError, counted
+from harness.common.class_names import class_of_label, meaning
+from harness.common.errors import InputError, counted, unknown
 from harness.data.copies.duplicates import Pair, find_duplicates
 from harness.data.dataset import Dataset
 from harness.data.groups import describe_grouping, group_names, originals
@@ -63,6 +63,12 @@ class LabelledDataset:
     def rows(self) -> Indices:
         return np.flatnonzero(self.labels >= 0)
 
+    def group_counts(self, rows: Indices) -> list[int]:
+        """How many groups hold each class among these rows."""
+        pairs = {(self.groups[row], int(self.labels[row])) for row in rows}
+        counts = Counter(label for _, label in pairs)
+        return [counts[label] for label in range(len(self.classes))]
+
     def has_default_classes(self) -> bool:
         """Whether leaving out --classes would label the images alike."""
         samples = self.dataset.samples
@@ -114,6 +120,8 @@ class LabelledDataset:
 class Split:
     data: LabelledDataset
     folds: list[Fold]
+    notes: list[str] = field(default_factory=list)
+    """What a reader of any score on this split should know."""
 
     def __post_init__(self) -> None:
         if len(self.data.classes) < 2:
@@ -132,9 +140,12 @@ class Split:
 
 
 def label_dataset(
-    dataset: Dataset, classes: int | None = None, say: Callable[[str], None] = lambda message: None
+    dataset: Dataset,
+    classes: int | None = None,
+    say: Callable[[str], None] = lambda message: None,
+    only: Sequence[str] = (),
 ) -> LabelledDataset:
-    class_of = _class_of(dataset, classes)
+    class_of = _only(_class_of(dataset, classes), only)
     names = sorted(set(class_of.values()), key=str.casefold)
     if len(names) > MAX_CLASSES:
         raise InputError(
@@ -149,6 +160,14 @@ def label_dataset(
 def _class_of(dataset: Dataset, classes: int | None) -> dict[str, str]:
     count = dataset.card.classes if classes is None else classes
     return class_of_label({s.label for s in dataset.samples}, count, partial=classes is None)
+
+
+def _only(class_of: dict[str, str], wanted: Sequence[str]) -> dict[str, str]:
+    for name in wanted:
+        if meaning(name) not in map(meaning, class_of.values()):
+            raise unknown("class", name, class_of.values())
+    kept = set(map(meaning, wanted or class_of.values()))
+    return {label: name for label, name in class_of.items() if meaning(name) in kept}
 
 
 def _require_every_class(data: LabelledDataset, fold: Fold) -> None:

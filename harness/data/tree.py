@@ -17,7 +17,7 @@ _LITTER = re.compile(
     re.IGNORECASE,
 )
 _HIDDEN_IMAGE = re.compile(r"\.[^_].*\.(png|jpe?g|tiff?|bmp|dcm)", re.IGNORECASE)
-MASKS = re.compile(r"(.*[ _-])?(lung)?masks?", re.IGNORECASE)
+MASKS = re.compile(r"(.*[ _-]|manual|left|right)?(lung)?masks?", re.IGNORECASE)
 
 
 def walk(root: Path, skip: Sequence[str] = (), whole: bool = False) -> list[str]:

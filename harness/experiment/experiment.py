@@ -11,6 +11,7 @@ import numpy as np
 from harness.common.errors import InputError, unknown
 from harness.data.choices import Choices
 from harness.data.frames import is_frame, manifest_of
+from harness.data.regions import REGIONS, WHOLE
 from harness.experiment.budgets import BUDGETS, COUNTS, Budget
 from harness.plugin.space import Value
 from harness.protocols import PROTOCOLS
@@ -20,6 +21,7 @@ MAX_FOLDS = 20
 _CHOICES: dict[str, Collection[str]] = {
     "protocol": PROTOCOLS,
     "budget": BUDGETS,
+    "region": REGIONS,
     "precision": ("auto", "float32", "bfloat16"),
 }
 
@@ -32,7 +34,10 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     budget: str = "quick"
     protocol: str = "strict"
     classes: int | None = None
+    only: tuple[str, ...] = ()
+    """The classes to keep; by default, all."""
     folds: int = 1
+    region: str = WHOLE
     seed: int = 0
     precision: str = "auto"
     plain: bool = False
@@ -54,6 +59,7 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """From a caller's options, checked."""
         try:
             given = {"method": method, "dataset": dataset, **options}
+            given |= {n: listed(given[n]) for n in ("only", "external") if n in given}
             experiment = msgspec.convert(msgspec.to_builtins(given, enc_hook=_plain), cls)
         except (msgspec.ValidationError, TypeError) as error:
             raise InputError(f"Bad option: {error}.") from None
@@ -62,9 +68,9 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     @property
     def identity(self) -> Hashable:
         """On one data set, a run replaces the result that has the same identity."""
-        split = (self.protocol, self.classes, self.folds, self.seed)
+        split = (self.protocol, self.classes, self.only, self.folds, self.seed)
         training = (self.budget, self.published, frozenset(self.settings.items()), self.backend)
-        return self.method, split, training
+        return self.method, self.region, split, training
 
     @property
     def choices(self) -> Choices:
@@ -87,6 +93,8 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def variant(self) -> str:
         """How it departs from the plain method."""
         words = ["published"] if self.published else []
+        if self.region != WHOLE:
+            words.append(self.region)
         if self.backend not in ("", "torch"):
             words.append(self.backend)
         return ", ".join([*words, *(f"{name}={value}" for name, value in self.overrides.items())])
@@ -98,9 +106,18 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     @property
     def command(self) -> str:
         """The command that repeats it."""
+        return self.as_command(states_folds=self.may_default_to_folds)
+
+    @property
+    def may_default_to_folds(self) -> bool:
+        return self.rules.takes_folds and self.budget != "smoke"
+
+    def as_command(self, states_folds: bool) -> str:
+        """Unless it `states_folds`, one split is left to the data, and may become several."""
         words = ["harness", "run"]
         for field in msgspec.structs.fields(self):
-            if (value := getattr(self, field.name)) != field.default and field.name != "backend":
+            value, is_stated = getattr(self, field.name), states_folds and field.name == "folds"
+            if is_stated or (value != field.default and field.name != "backend"):
                 words += as_option(field.name, value)
         if self.backend in ("", "torch"):
             return shlex.join(words)
@@ -126,6 +143,13 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         return self
 
 
+def listed(names: Any) -> Any:
+    """Text with commas between, as a list. Anything else stays as it is."""
+    if not isinstance(names, str):
+        return () if names is None else names
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
 def as_option(name: str, value: Any) -> list[str]:
     """A field of an experiment, as words of a command."""
     if name == "settings":
@@ -133,7 +157,7 @@ def as_option(name: str, value: Any) -> list[str]:
     option = f"--{name.replace('_', '-')}"
     if value is True:
         return [option]
-    return [option, ",".join(value) if isinstance(value, tuple) else str(value)]
+    return [option, ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)]
 
 
 def _plain(value: object) -> object:

@@ -1,5 +1,6 @@
 """Other data sets to score a fitted model on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,13 +33,35 @@ class ExternalSet:
     unmatched_dropped: int
 
 
+@dataclass(frozen=True)
+class Seen:
+    """The rows of a data set that a model was trained or validated on."""
+
+    data: LabelledDataset
+    rows: Indices
+    digests: Collection[str] = ()
+    """Of what it has seen, for images that the data set may since have lost."""
+
+
 def external_set(other: Dataset, split: Split, separate_ids: bool) -> ExternalSet:
     """`other` without the pictures and patients of the first fold's training, or other classes."""
-    own, fold = split.data, split.folds[0]
-    matched = {name: _match(name, own.classes) for name in {s.label for s in other.samples}}
+    fold = split.folds[0]
+    seen = Seen(split.data, np.r_[fold.train, fold.val])
+    return unseen_part(other, split.data.classes, seen, separate_ids)
+
+
+def unseen_part(
+    other: Dataset, classes: list[str], seen: Seen | Collection[str], separate_ids: bool
+) -> ExternalSet:
+    """`seen` may be only digests of files and pictures, which find exact copies alone."""
+    matched = {name: match_class(name, classes) for name in {s.label for s in other.samples}}
     indices: Indices = np.array([matched[sample.label] for sample in other.samples], dtype=np.intp)
-    whole = LabelledDataset(other, own.classes, indices, find_duplicates(other))
-    leaks = _leaks(whole, own, np.r_[fold.train, fold.val], separate_ids)
+    whole = LabelledDataset(other, classes, indices, find_duplicates(other))
+    exact = rows_among(other, seen.digests if isinstance(seen, Seen) else seen)
+    leaks = np.array(whole.leaks(exact, np.arange(len(indices))))
+    if isinstance(seen, Seen):
+        found = _leaks(whole, seen.data, seen.rows, separate_ids)
+        leaks = np.where((leaks == "copy") | (found == ""), leaks, found)
     copies, patients = (int((leaks[whole.rows] == kind).sum()) for kind in ("copy", "patient"))
     unmatched, data = (
         int((indices < 0).sum()),
@@ -48,9 +71,15 @@ def external_set(other: Dataset, split: Split, separate_ids: bool) -> ExternalSe
         raise InputError(
             f"'{other.name}' has nothing to score: {copies:,} of its images duplicate the training "
             f"data, {patients:,} more are of its patients, and {unmatched:,} are in none of the "
-            f"classes {', '.join(own.classes)}." + (f" {SEPARATE_IDS}" if patients else "")
+            f"classes {', '.join(classes)}." + (f" {SEPARATE_IDS}" if patients else "")
         )
     return ExternalSet(data, copies, patients, unmatched)
+
+
+def rows_among(dataset: Dataset, digests: Collection[str]) -> Indices:
+    """Those whose file or picture has one of these digests."""
+    known = set(digests)
+    return np.flatnonzero([f.digest in known or f.picture in known for f in dataset.files])
 
 
 def _leaks(
@@ -72,7 +101,7 @@ def _leaks(
     )
 
 
-def _match(label: str, classes: list[str]) -> int:
+def match_class(label: str, classes: list[str]) -> int:
     """The class that means the same as `label`, or else includes it; -1 if there is none."""
     meanings, own = [meaning(name) for name in classes], meaning(label)
     fitting = [own, PNEUMONIA] if own in (BACTERIAL, VIRAL) else [own]

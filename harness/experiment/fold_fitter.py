@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.common.errors import MethodError, TimedOutError
-from harness.data.split import Indices, LabelledDataset
+from harness.data.split import Indices
 from harness.execution.progress import Progress
 from harness.execution.task_runner import Done, TaskRunner
 from harness.experiment.fold_progress import FINAL_FIT, FoldProgress
@@ -22,6 +22,7 @@ from harness.experiment.tasks.fit import MODEL, OUTPUTS, FitStage, RunTrial, Tra
 from harness.experiment.tasks.inputs import Images, Inputs
 from harness.experiment.tasks.predict import TimeInference, WriteOutputs
 from harness.experiment.training_plan import TrainingPlan
+from harness.experiment.view import View
 from harness.plugin import Array
 from harness.plugin.space import defaults
 from harness.storage.digests import digest
@@ -31,8 +32,9 @@ from harness.storage.opened_files import OpenedFiles
 @dataclass(frozen=True)
 class FittedFold:
     record: FoldRecord
+    val: Array
+    """Probabilities, as are `test` and `external`, which only the first fold has."""
     test: Array
-    """Probabilities, as are `external`, which only the first fold has."""
     external: list[Array]
     opened_files: OpenedFiles
     failed_trials: list[MethodError]
@@ -66,10 +68,10 @@ class FoldFitter:
         timing = self.tasks.run(TimeInference(self.plan.plugin, key, self.saved, val)).value
         sizes = {part: len(rows) for part, rows in self.fold.parts().items()}
         record = FoldRecord(stages=list(self.records.values()), timing=timing, sizes=sizes)
-        others = [each.data for each in self.plan.external if self.number == 0]
-        external = [self.predict(self._images_of(each, each.rows, None)) for each in others]
-        test = self.predict(self.images("test"))
-        return FittedFold(record, test, external, self.tasks.opened_files, self.failed_trials)
+        others = self.plan.views[1:] if self.number == 0 else []
+        external = [self.predict(self._images_of(each, each.data.rows, None)) for each in others]
+        answers = (self.predict(val), self.predict(self.images("test")), external)
+        return FittedFold(record, *answers, self.tasks.opened_files, self.failed_trials)
 
     def choose_settings(self, stage: StageDescription) -> tuple[Candidate, list[Trial]]:
         plan, seed, batch = self.plan, self.plan.experiment.seed, self.plan.experiment.trial_batch
@@ -134,7 +136,8 @@ class FoldFitter:
 
     def images(self, part: str, places: Indices | slice = slice(None)) -> Images:
         rows, drawn = self.fold.parts()[part], self.fold.combinations.get(part)
-        return self._images_of(self.data, rows[places], None if drawn is None else drawn[places])
+        combinations = None if drawn is None else drawn[places]
+        return self._images_of(self.plan.views[0], rows[places], combinations)
 
     def outputs(self, stage: StageDescription, images: Images) -> Done[float]:
         """A stage's features, or the last one's probabilities, in OUTPUTS; and their seconds."""
@@ -146,8 +149,8 @@ class FoldFitter:
     def predict(self, images: Images, stage: StageDescription | None = None) -> Array:
         return np.load(self.outputs(stage or self.last, images).entry.folder / OUTPUTS)
 
-    def _images_of(self, data: LabelledDataset, rows: Indices, drawn: Indices | None) -> Images:
-        file, method = data.dataset.pixel_file(self.plan.size), self.plan.method
+    def _images_of(self, view: View, rows: Indices, drawn: Indices | None) -> Images:
+        file, method = view.file, self.plan.method
         augmented = None if drawn is None else (drawn.tolist(), method.augmentation)
         key = digest(file.parent.name, method.input_id, rows.tolist(), augmented)
         return Images(key, file, rows, drawn)

@@ -55,7 +55,7 @@ class FoldProgress:
         return 3 * math.sqrt(budget.rows) if stage.upstream else 10
 
     def _task(self, stage: StageDescription, trial: int) -> Hashable:
-        data = (self.plan.method.input_id, self.plan.split.fingerprint, self.fold)
+        data = (self.plan.method.input_id, self.plan.region, self.plan.split.fingerprint, self.fold)
         return self.plan.stage_keys[stage.name], data, trial
 
     def _activity(self, stage: StageDescription, trial: int) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness.common.errors import InputError, MethodError
 from harness.common.threads import cpu_count
 from harness.data.download import get_all
+from harness.data.regions import WHOLE, Region, choose_region, require_masks
 from harness.data.split import LabelledDataset, Split, label_dataset
 from harness.execution.pool import Hardware, LocalPool
 from harness.execution.task_runner import Deadline, TaskRunner
@@ -78,12 +79,21 @@ class Planner:
         plugins: Sequence[Plugin],
         timeout: float | None,
         say: Callable[[str], None],
+        chooses_folds: bool = False,
     ) -> None:
+        """With `chooses_folds`, the data decides between one split and cross-validation."""
         run, self._plugins = asked[0], {plugin.name: plugin for plugin in plugins}
         names = (run.dataset, *run.external)
         dataset, *self._others = get_all(names, run.data_dir, run.skip_unreadable, run.choices, say)
         self._separate_ids = run.separate_ids
-        self.data, self._locate = label_dataset(dataset, run.classes, say), cache(_located)
+        self.data, self._locate = (
+            label_dataset(dataset, run.classes, say, run.only),
+            cache(_located),
+        )
+        self._region, self.default_folds = choose_region(self.data, run.region), self._folds(asked)
+        only = tuple(self.data.classes) if len(self.data.rows) < len(dataset.samples) else ()
+        folds = self.default_folds if chooses_folds else run.folds
+        asked = [replace(each, only=each.only and only, folds=folds) for each in asked]
         if run.classes and self.data.has_default_classes():
             asked = [replace(each, classes=None) for each in asked]
         seeds = {each.seed: each for each in asked if not run.rules.follows_paper}
@@ -121,7 +131,19 @@ class Planner:
         split = self.shared_splits.get(experiment.seed) or self._own_split(experiment, method)
         external = self._external.get(experiment.seed) or self._external_sets(split)
         plugin = self._plugins[experiment.method]
-        return TrainingPlan(experiment, plugin, method, split, hardware, weights, external)
+        region = Region() if method.reads_attributes else self._region
+        return TrainingPlan(experiment, plugin, method, split, hardware, weights, external, region)
+
+    def _folds(self, asked: Sequence[Experiment]) -> int:
+        """The protocol's default, unless too few groups fill those folds."""
+        run = asked[0]
+        if (folds := run.rules.default_folds(self.data) if run.may_default_to_folds else 1) > 1:
+            try:
+                for seed in {each.seed for each in asked}:
+                    run.rules.split(self.data, SplitRequest(seed, folds))
+            except InputError:
+                return 1
+        return folds
 
     def _own_split(self, experiment: Experiment, method: MethodDescription) -> Split:
         try:
@@ -132,7 +154,10 @@ class Planner:
             raise MethodError(f"its paper's steps cannot split this data: {error}") from None
 
     def _external_sets(self, split: Split) -> list[ExternalSet]:
-        return [external_set(other, split, self._separate_ids) for other in self._others]
+        sets = [external_set(other, split, self._separate_ids) for other in self._others]
+        for each in sets:
+            require_masks(each.data, self._region)
+        return sets
 
 
 def _narrowed(experiment: Experiment, method: MethodDescription | None) -> Experiment:
@@ -144,6 +169,7 @@ def _narrowed(experiment: Experiment, method: MethodDescription | None) -> Exper
         experiment,
         published=experiment.published and (searches or any(each.published for each in repeats)),
         settings=applicable(experiment, method),
+        region=WHOLE if method and method.reads_attributes else experiment.region,
         backend=next((stage.backend for stage in stages if stage.backend), ""),
     )
 

@@ -6,6 +6,9 @@ import msgspec
 
 from harness.plugin.space import Value
 
+Control = Literal["", "coarse", "blind"]
+"""Whether a method is a control, and if so whether it sees the lungs coarsely or not at all."""
+
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Defaults are left out of the file, so they must never change."""

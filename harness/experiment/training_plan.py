@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from harness.data.regions import Region
 from harness.data.split import Split
 from harness.execution.pool import Hardware
 from harness.experiment.cache_keys import plugin_key
@@ -13,6 +14,7 @@ from harness.experiment.external_sets import ExternalSet
 from harness.experiment.overrides import overridden_space
 from harness.experiment.stage_budget import StageBudget, resolution, stage_budget
 from harness.experiment.tasks.describe import MethodDescription, StageDescription
+from harness.experiment.view import View
 from harness.plugin import PaperProtocol, Setup
 from harness.plugin.discovery import Plugin
 from harness.plugin.space import Dimension, Fixed, defaults
@@ -31,12 +33,19 @@ class TrainingPlan:
     weights: Mapping[str, Path] = field(default_factory=dict)
     """By stage."""
     external: Sequence[ExternalSet] = ()
+    region: Region = field(default_factory=Region)
     keeps_outputs: bool = False
     """Whether each fit also writes its validation outputs, to hold the reloaded model against."""
 
     @cached_property
     def size(self) -> int:
         return resolution(self.method, self.experiment)
+
+    @cached_property
+    def views(self) -> list[View]:
+        """Of its own data, and then of each external set."""
+        sets = (self.split.data, *(each.data for each in self.external))
+        return [View(data, self.region, self.size, self.method.reads_attributes) for data in sets]
 
     @property
     def precision(self) -> str:
@@ -109,7 +118,7 @@ class TrainingPlan:
         """A digest of all that shapes its result, but the files that the plugin opens."""
         experiment = self.experiment
         search = (experiment.counts(), experiment.variant, experiment.trial_batch)
-        method = (self.stage_keys, self.plugin.variable)
+        method = (self.stage_keys, self.plugin.variable, self.views[0].key)
         return digest(
             method, search, experiment.protocol, self.split.fingerprint, self.split.data.digest
         )

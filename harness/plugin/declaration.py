@@ -49,6 +49,8 @@ def check_declaration(method: Method) -> None:
         value = getattr(method.input, name)
         if not isinstance(value, int | np.integer) or not 1 <= value <= MAX_SIZE:
             raise ContractError(f"Input's {name} is {value!r}. Give 1 to {MAX_SIZE:,}")
+    if method.input.attributes and (method.input.enhance or method.augmentation):
+        raise ContractError("an Input of attributes has no pixels to enhance or augment")
     names = [stage.name for stage in method.stages()]
     if len(set(names)) < len(names):
         raise ContractError(f"two stages share a name among {names}: pass name=... to one")

@@ -18,6 +18,8 @@ class Input:
     min_size: int = 32
     enhance: Callable[[Array], Array] | None = None
     """Applied to every image, as a uint8 array (size, size), before anything else."""
+    attributes: bool = False
+    """For a control: in place of pixels, numbers for age, image size, source, view and sex."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Method:
     """Leaves a built-in method out of `all`."""
     baseline: bool = False
     shortcut: bool = False
-    """Marks a baseline that cannot see disease; an audit measures the margin over each."""
+    """Marks a baseline as a control, which cannot see the lungs. Tables say what it reaches."""
+    coarse: bool = False
+    """Marks a control that does see the lungs, but no detail of them."""
     augmentation: Augmentation | Transform | None = None
     paper: PaperProtocol | None = None
 

@@ -23,6 +23,10 @@ class Protocol(ABC):
     follows_paper = False
     """Whether each method has a split of its own, made by its paper's steps."""
     takes_folds = False
+    tests_sources = False
+    """Whether each fold's test part is a hospital."""
+    metric = "balanced_accuracy"
+    """The score that ranks."""
     prepares_batches = True
     """Whether batches are class-balanced and augmented as they are drawn."""
     shares_search = False
@@ -30,6 +34,9 @@ class Protocol(ABC):
 
     @abstractmethod
     def split(self, data: LabelledDataset, request: SplitRequest) -> Split: ...
+
+    def default_folds(self, data: LabelledDataset) -> int:
+        return 1
 
     def steps(self, declared: PaperProtocol | None) -> PaperProtocol:
         """The steps of a method's paper that apply. By default, none does."""

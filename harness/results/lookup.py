@@ -8,11 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
+from harness.common.class_names import meaning
 from harness.common.errors import InputError, bullet_list, unknown
 from harness.data.cards import card_names
 from harness.data.listing import MANIFEST
+from harness.data.regions import WHOLE
 from harness.experiment.budgets import BUDGETS, COUNTS
-from harness.experiment.experiment import as_option
+from harness.experiment.experiment import as_option, listed
 from harness.plugin.space import Value
 from harness.protocols import PROTOCOLS
 from harness.results.history import on_one_data_set
@@ -33,13 +35,17 @@ class Which:
     folds: int | None = None
     published: bool = False
     settings: Mapping[str, Value] = field(default_factory=dict)
+    region: str | None = None
+    only: str | Sequence[str] | None = None
 
     def matches(self, row: Row) -> bool:
-        experiment, named = row.experiment, ("protocol", "budget", "seed", "folds")
+        experiment, named = row.experiment, ("protocol", "budget", "seed", "folds", "region")
         values = experiment.overrides | {name: getattr(row.result.budget, name) for name in COUNTS}
         return (
             all(getattr(self, name) in (None, getattr(experiment, name)) for name in named)
             and self.classes in (None, len(row.result.data.classes))
+            and {*map(meaning, listed(self.only))}
+            in (set(), {*map(meaning, row.result.data.classes)})
             and (experiment.published or not self.published)
             and all(values.get(name) == value for name, value in self.settings.items())
             and self._is_on_its_data(row)
@@ -108,7 +114,7 @@ def find_pair(results: Results, methods: tuple[str, str], which: Which) -> tuple
     """Two methods' results on one split. As in a run, an option holds for those that have it."""
     counts = {name: value for name, value in which.settings.items() if name in COUNTS}
     has_it = [bool(rows_of(results, method, which)) for method in methods]
-    plain = replace(which, published=False, settings=counts) if any(has_it) else which
+    plain = replace(which, published=False, settings=counts, region=None) if any(has_it) else which
     (one, other), (for_one, for_other) = methods, (which if has else plain for has in has_it)
     others = rows_of(results, other, for_other)
     their_tables = {results.table_of(row) for row in others}
@@ -128,6 +134,17 @@ def find_pair(results: Results, methods: tuple[str, str], which: Which) -> tuple
         raise InputError(f"'{other}' has no result on {table.title}. To make one: {command}")
     narrowed = replace(results, tables=[replace(results.table_of(r), members=[r]) for r in beside])
     return first, find_row(narrowed, other, for_other)
+
+
+def with_other_seeds(results: Results, pair: tuple[Row, Row]) -> list[tuple[Row, Row]]:
+    """The pair, and the same two experiments under each other seed that both have."""
+
+    def by_seed(row: Row) -> dict[int, Row]:
+        return series.runs[row.label] if (series := results.table_of(row).series) else {}
+
+    first, second = map(by_seed, pair)
+    both = ((first[seed], second[seed]) for seed in sorted(first.keys() & second.keys()))
+    return [(a, b) for a, b in both if a.result.split == b.result.split] or [pair]
 
 
 def require_one_data_set(rows: Sequence[Row], method: str) -> None:
@@ -151,12 +168,15 @@ def _distance(row: Row, method: str, which: Which) -> tuple[int, ...]:
     experiment = row.experiment
     has_more_settings = bool(experiment.overrides.keys() - which.settings.keys())
     is_variant = has_more_settings or experiment.published != which.published
+    is_variant |= experiment.region != (which.region or WHOLE)
     return (
         row.label != method and (is_variant or experiment.backend not in ("", "torch")),
         list(PROTOCOLS).index(experiment.protocol),
         -list(BUDGETS).index(experiment.budget),
         bool(experiment.changed_counts.keys() - which.settings.keys()),
         which.classes is None and experiment.classes is not None,
+        bool(experiment.only),
+        experiment.folds != row.result.default_folds,
         experiment.folds > 1,
         experiment.seed > 0,
     )
@@ -166,9 +186,9 @@ def _choices(results: Results, rows: Sequence[Row]) -> list[str]:
     """For each row, the options that set it apart from the others."""
 
     def fields(row: Row) -> dict[str, Any]:
-        names = ("seed", "folds", "published", "settings")
+        names = ("seed", "folds", "published", "settings", "region")
         own = {name: getattr(row.experiment, name) for name in names}
-        return own | {"classes": len(row.result.data.classes)}
+        return own | {"classes": len(row.result.data.classes), "only": row.experiment.only or None}
 
     choices = []
     for row in rows:

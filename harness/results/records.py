@@ -2,15 +2,16 @@
 
 import msgspec
 
+from harness.data.regions import Region
 from harness.data.split import LabelledDataset
 from harness.experiment.budgets import Budget
 from harness.experiment.experiment import Experiment
-from harness.experiment.records import FoldRecord
+from harness.experiment.records import Control, FoldRecord
 from harness.plugin.paper import Headline
 from harness.plugin.versions import PluginVersion
 from harness.results.origins import Origin
 
-FORMAT = 3
+FORMAT = 4
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -73,7 +74,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     versions: dict[str, str] = {}
     precision: str = ""
     resolution: int = 0
+    region: Region = Region()
+    reads_attributes: bool = False
     baseline: bool = False
+    control: Control = ""
+    default_folds: int = 0
+    """The folds that a run without --folds would have had. Formats 1 to 3 did not record them."""
     headline: Headline = "mean"
     folds: list[FoldRecord] = []
     external: list[External] = []

@@ -15,10 +15,11 @@ from harness.experiment.records import StageRecord
 from harness.results.records import Result
 from harness.results.store import TEST, Stored, predictions_path
 from harness.scoring import metrics
+from harness.scoring.influence import Influence, influences
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import Scores, score
 
-_NAMING_FIELDS = ("method", "variant", "protocol", "budget", "folds", "seed", "command")
+_NAMING_FIELDS = ("method", "variant", "protocol", "budget", "folds", "region", "seed", "command")
 STILL_FALLING = 0.98
 """A last epoch whose loss is below this share of the best before it was still improving."""
 
@@ -43,6 +44,9 @@ class Row:
     stored: Stored
     rank: int | None = None
     level_with_leader: bool = False
+    """Whether it cannot be told from the leader, as holds for all that were fitted just once."""
+    across_seeds: dict[str, Any] | None = None
+    """Its method's standing over all seeds of this experiment, if it has several."""
 
     @property
     def result(self) -> Result:
@@ -78,6 +82,19 @@ class Row:
     @cached_property
     def scores(self) -> Scores:
         return score(self.predictions)
+
+    @property
+    def ranking_score(self) -> float:
+        return self.scores.overall[self.experiment.rules.metric]
+
+    @property
+    def chance(self) -> float:
+        """The ranking score of a guess."""
+        return 0.5 if self.experiment.rules.metric == "auc" else 1 / len(self.result.data.classes)
+
+    @cached_property
+    def influences(self) -> list[Influence]:
+        return influences(self.predictions, self.experiment.rules.metric)
 
     @cached_property
     def external(self) -> dict[str, Predictions]:
@@ -165,6 +182,9 @@ class Row:
             {
                 "rank": self.rank,
                 "level_with_leader": self.level_with_leader,
+                "across_seeds": self.across_seeds,
+                "ranked_by": experiment.rules.metric,
+                "control": bool(result.control),
                 **self.scores.as_json(),
                 "fold_accuracies": self.fold_accuracies,
                 "validation_balanced_accuracy": self.validation_balanced_accuracy,

@@ -1,5 +1,6 @@
 """Results on disk: a JSON record, and CSV files of predictions beside it."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,14 +14,15 @@ from msgspec.structs import replace
 from harness.common.errors import InputError
 from harness.experiment.budgets import BUDGETS
 from harness.protocols import PROTOCOLS
-from harness.results import format_1, format_2
+from harness.results import format_1, format_2, format_3
 from harness.results.records import FORMAT, Result
 from harness.scoring.predictions import Predictions
 from harness.storage.digests import bytes_digest, digest
 from harness.storage.files import COMMITTED, finish_writing, write_together
 from harness.storage.folders import cache_dir
 
-TEST = "test"
+TEST, VALIDATION = "test", "validation/"
+"""No external set can have either name."""
 _RECORD_START = re.compile(rb'\{\s*"format": *\d+,\s*"(experiment|method)"')
 _PREDICTIONS_START = re.compile(rb"path,label,predicted,group,fold,source,leak,")
 _TABLE_FOLDER = re.compile(r".+-\d+class.*-[0-9a-f]{8}")
@@ -40,12 +42,13 @@ class Stored:
     result: Result
     path: Path
     contents: dict[str, bytes]
-    """Each predictions file, by `TEST` or the name of an external set."""
+    """Each predictions file, by `TEST`, `VALIDATION` or the name of an external set."""
     shipped: bool = False
 
     @cached_property
     def predictions(self) -> Predictions:
-        return self.read(TEST)
+        by_source = self.result.experiment.rules.tests_sources
+        return dataclasses.replace(self.read(TEST), by_source=by_source)
 
     def read(self, name: str) -> Predictions:
         return Predictions.from_csv(self.contents[name].decode())
@@ -96,7 +99,8 @@ def result_path(out: Path, result: Result) -> Path:
 
 
 def predictions_path(record: Path, name: str) -> Path:
-    return record.with_suffix(".csv" if name == TEST else f".on-{slug(name)}.csv")
+    own = {TEST: ".csv", VALIDATION: ".validation.csv"}
+    return record.with_suffix(own.get(name) or f".on-{slug(name)}.csv")
 
 
 def lock(out: Path) -> BaseFileLock:
@@ -151,7 +155,9 @@ def load(path: Path, shipped: bool = False) -> Stored:
         if fields.get("checksum") != _checksum(fields):
             raise DamagedError("the record was edited or damaged")
         fields = format_1.migrate(fields, path.parents[3]) if version == 1 else fields
-        result = msgspec.convert(format_2.migrate(fields) if version in (1, 2) else fields, Result)
+        fields = format_2.migrate(fields) if version in (1, 2) else fields
+        fields = format_3.migrate(fields) if version in (1, 2, 3) else fields
+        result = msgspec.convert(fields, Result)
         contents = {name: _read_lines(predictions_path(path, name)) for name in result.files}
     except msgspec.DecodeError:
         raise DamagedError("the record was edited or damaged") from None

@@ -1,6 +1,7 @@
 """Results sorted into tables, and ranked within each."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,10 @@ from harness.experiment.experiment import Experiment
 from harness.protocols import PROTOCOLS
 from harness.results import store
 from harness.results.history import current, on_one_data_set
+from harness.results.ranking import Standing, rank
 from harness.results.records import Data, Result
 from harness.results.rows import Row
-from harness.scoring.paired import ALPHA, holm, permutation_p_values
+from harness.results.series import Series, series_of
 from harness.storage.folders import shipped_results_dir
 
 
@@ -24,6 +26,8 @@ class Table:
     """The data set's name, or its path where another set has that name."""
     distinction: str = ""
     """What tells it from a table of the same title."""
+    series: Series | None = None
+    """It and its other seeds, if it is ranked."""
 
     @property
     def title(self) -> str:
@@ -55,19 +59,21 @@ class Table:
         return [row for row in self.members if row.result.error]
 
     @cached_property
+    def standings(self) -> list[Standing]:
+        """Empty if it is not ranked."""
+        found = rank([[{row.experiment.seed: row}] for row in self._by_name if self.is_ranked])
+        for each in found:
+            each.row.rank, each.row.level_with_leader = each.rank, each.level_with_leader
+        return found
+
+    @property
     def scored(self) -> list[Row]:
         """Best first where ranked, and otherwise by name."""
-        rows = sorted((r for r in self.members if not r.result.error), key=lambda r: r.label)
-        if self.is_ranked and rows:
-            rows.sort(key=lambda row: -_ranking_score(row))
-            p_values = holm(permutation_p_values([row.predictions for row in rows]))[0]
-            first_with_score = {
-                _ranking_score(row): i for i, row in reversed(list(enumerate(rows)))
-            }
-            for row, p_value in zip(rows, p_values, strict=True):
-                row.rank = 1 + first_with_score[_ranking_score(row)]
-                row.level_with_leader = bool(p_value > ALPHA)
-        return rows
+        return [each.row for each in self.standings] or self._by_name
+
+    @property
+    def _by_name(self) -> list[Row]:
+        return sorted((r for r in self.members if not r.result.error), key=lambda r: r.label)
 
 
 @dataclass
@@ -79,11 +85,18 @@ class Results:
     """Still on disk, but a later run of their experiment answers."""
 
     def rows(self, with_shipped: bool = False) -> list[Row]:
+        """With their ranks."""
+        across_seeds(self.tables)
         rows = [row for table in self.tables for row in (*table.scored, *table.failed)]
         return [row for row in rows if with_shipped or not row.stored.shipped]
 
     def table_of(self, row: Row) -> Table:
         return next(table for table in self.tables if row in table.members)
+
+
+def across_seeds(tables: Iterable[Table]) -> list[Series]:
+    """The rankings over several seeds that these tables are part of."""
+    return list({table.series: None for table in tables if table.series and table.series.standings})
 
 
 def read_results(out: Path) -> Results:
@@ -102,6 +115,9 @@ def read_results(out: Path) -> Results:
         for (name, key), rows in members.items()
     ]
     _tell_apart([table for table in tables if not table.is_shipped])
+    for series in series_of(tables):
+        for table in series.tables:
+            table.series = series
     superseded = sorted(set(stored) - set(own), key=lambda each: each.path)
     return Results(out, sorted(tables, key=_order), damaged, superseded)
 
@@ -111,6 +127,7 @@ def title(experiment: Experiment, data: Data, data_name: str = "") -> str:
     words = [data_name or data.name, f"{experiment.protocol} protocol"]
     words += [f"{experiment.budget} budget{changes}", f"{len(data.classes)} classes"]
     particulars = {
+        f"only {' and '.join(experiment.only)}": bool(experiment.only),
         f"{experiment.folds} folds": experiment.folds > 1,
         f"seed {experiment.seed}": experiment.seed > 0,
         "synthetic": data.synthetic,
@@ -138,10 +155,6 @@ def _tell_apart(tables: list[Table]) -> None:
         if table.title in titles:
             table.distinction = f"earlier split ({table.key[:8]})"
         titles.add(table.title)
-
-
-def _ranking_score(row: Row) -> float:
-    return round(row.scores.overall["balanced_accuracy"], 12)
 
 
 def _order(table: Table) -> tuple[object, ...]:

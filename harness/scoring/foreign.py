@@ -8,11 +8,13 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from harness.common.categories import category
 from harness.common.class_names import meaning, squash
 from harness.common.errors import InputError, bullet_list, counted
 from harness.common.ids import NO_LABEL, NO_VALUE, patient_key
 from harness.scoring.lone_probability import LONE, name_lone_probability, read_probability
 from harness.scoring.predictions import Array, Predictions
+from harness.scoring.subgroups import means
 from harness.storage.csv_files import HEADINGS, CsvRecord, read_table
 
 MAX_CLASSES = 100
@@ -22,7 +24,7 @@ _HEADINGS = {
     "label": r"(y?true|actual|gold|groundtruth|truth|target)(label|class)?|class",
     "predicted": r"y?pred(iction|icted)?(label|class)?",
     "group": f"{HEADINGS['patient']}|{HEADINGS['group']}",
-    "fold": "",
+    "fold": r"(cv|k|test|outer)?fold(id|no|number|index)?",
     LONE: r"y?(pred(icted)?)?(prob|proba|probs|probability)|yscore",
 }
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -37,8 +39,17 @@ class Expected:
     images: Mapping[str, tuple[str, str]]
 
 
+def count_folds(path: Path) -> tuple[int, int]:
+    """How many folds a file has, and how many rows."""
+    rows = read_table(path, ["path"], {"path": _HEADINGS["path"], "fold": _HEADINGS["fold"]})
+    return len(np.unique(_folds(rows))), len(rows)
+
+
 def read_predictions(
-    path: Path, expected: Expected | None = None, say: Callable[[str], None] = lambda note: None
+    path: Path,
+    expected: Expected | None = None,
+    say: Callable[[str], None] = lambda note: None,
+    by: str | None = None,
 ) -> Predictions:
     """`say` is told of what is not used, or is read in a way that the file does not state."""
     rows = read_table(path, ["path" if expected else "label"], _HEADINGS, also=_PROBABILITY)
@@ -56,7 +67,8 @@ def read_predictions(
     _spell_alike(rows, names)
     for note in name_lone_probability(path, rows, names):
         say(f"{path}: {note}")
-    if unused := {h: None for row in rows for h in row.others if squash(h) not in _OUR_OWN}:
+    others = {h: None for row in rows for h in row.others}
+    if unused := [h for h in others if squash(h) not in _OUR_OWN and not means(h, by or "")]:
         say(f"{path}: these columns are not used: {', '.join(unused)}.")
 
     columns = {h: match[1] for h in rows[0].cells if (match := re.fullmatch(_PROBABILITY, h))}
@@ -84,12 +96,26 @@ def read_predictions(
         raise InputError(f"{path}: the labels and the predictions share no class. Name them alike.")
     if strangers := [classes[n] for n in np.setdiff1d(predicted, labels)]:
         say(f"{path}: no image is labelled {', '.join(strangers)}, so each such answer is wrong.")
-    blank = np.full(len(rows), "")
-    folds = np.unique([row.cells.get("fold", "") for row in rows], return_inverse=True)[1]
-    files = np.array(paths, dtype=object)
-    return Predictions(
-        classes, files, labels, predicted, np.array(groups), folds, blank, blank, probabilities
-    )
+    attributes = {h: np.array([row.others.get(h, "") for row in rows]) for h in others}
+    blank, folds, files = np.full(len(rows), ""), _folds(rows), np.array(paths, dtype=object)
+    sources = next((attributes.pop(h) for h in others if squash(h) == "source"), blank)
+    identity = (files, labels, predicted, np.array(groups), folds, sources, blank)
+    return Predictions(classes, *identity, probabilities, _are_sources(folds, sources), attributes)
+
+
+def _folds(rows: Sequence[CsvRecord]) -> Array:
+    """From 0. Shorter names come first, so that 10 follows 9."""
+    written = [meaning(row.cells.get("fold", "")) for row in rows]
+    order = sorted(set(written), key=lambda name: (len(name), name))
+    places = {name: place for place, name in enumerate(order)}
+    return np.array([places[name] for name in written], dtype=np.intp)
+
+
+def _are_sources(folds: Array, sources: Array) -> bool:
+    """Whether each fold is one source, and no other fold is."""
+    names = [category("source", source) for source in sources.tolist()]
+    pairs = set(zip(folds.tolist(), names, strict=True))
+    return all(names) and 1 < len(pairs) == len(set(names)) == folds.max() + 1
 
 
 def _require_classes(path: Path, rows: Sequence[CsvRecord]) -> None:

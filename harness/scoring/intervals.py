@@ -1,9 +1,12 @@
-"""95% intervals from per-class Jeffreys draws, on counts that are reduced for clustering."""
+"""95% intervals that count groups: by Jeffreys draws on reduced counts, or DeLong's for an AUC."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, expit, logit, stdtrit
 
 from harness.scoring import metrics
+from harness.scoring.influence import Influence
 from harness.scoring.predictions import Array, Predictions
 
 DRAWS = 2000
@@ -50,6 +53,30 @@ def recall_bounds(confusion: Array, shares: Array) -> Array:
     alpha, beta = (0.5 + counts * shares for counts in (hits, support - hits))
     low, high = (betaincinv(alpha, beta, tail) for tail in (0.025, 0.975))
     return np.stack([np.where(hits == 0, 0, low), np.where(hits == support, 1, high)], -1)
+
+
+def auc_bounds(hospitals: Sequence[Influence], label: int | None = None) -> list[float]:
+    """Of their mean, on the logit scale, with DeLong's variance by group (Obuchowski, 1997).
+
+    `label` is given for the AUC of one class against the rest.
+    """
+    area = float(np.mean([each.value for each in hospitals]))
+    error = np.sqrt(sum(each.variance for each in hospitals)) / len(hospitals)
+    sizes = [_group_counts(each.tested, label) for each in hospitals]
+    rarest, others = sum(each[0] for each in sizes), sum(sum(each[1:]) for each in sizes)
+    low = high = area
+    if 0 < area < 1:
+        margin = stdtrit(max(rarest - 1, 1), 0.975) * error / (area * (1 - area))
+        low, high = expit(logit(area) - margin), expit(logit(area) + margin)
+    # A perfect ranking has no variance. Newcombe's (2006) bound for it is the most that is claimed.
+    most = 1 / (1 + 1.96**2 * (2 + rarest + others) / (4 * rarest * others))
+    return [float(min(low, most)), float(max(high, 1 - most))]
+
+
+def _group_counts(tested: Predictions, label: int | None) -> list[int]:
+    """Of each class, or of one and the rest; the fewest first."""
+    sides = tested.labels if label is None else tested.labels == label
+    return sorted(tested.count_groups(sides == side) for side in np.unique(sides))
 
 
 def bounds(draws: Array | tuple[Array, Array], estimate: Array | float) -> Array:

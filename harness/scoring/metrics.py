@@ -56,13 +56,17 @@ def ratio(top: Array, bottom: Array) -> Array:
     return top / np.where(bottom == 0, np.inf, bottom)
 
 
-def auc(positive: Array, scores: Array) -> float | None:
-    """The chance that a positive outscores a negative, ties counting half."""
-    negatives, positives = np.sort(scores[~positive]), scores[positive]
-    if not len(negatives) or not len(positives):
-        return None
-    beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
-    return float(beaten.mean() / (2 * len(negatives)))
+def placements(positive: Array, scores: Array) -> Array:
+    """For each image, the share of the other side that it is rightly ranked against; ties are half.
+
+    The AUC is their mean over either side.
+    """
+    shares = np.empty(len(scores))
+    for side in (positive, ~positive):
+        others, own = np.sort(scores[~side]), scores[side]
+        below = others.searchsorted(own, "left") + others.searchsorted(own, "right")
+        shares[side] = below / (2 * len(others))
+    return np.where(positive, shares, 1 - shares)
 
 
 def calibration_bins(happened: Array, confidence: Array) -> tuple[Array, Array, Array]:

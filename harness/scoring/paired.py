@@ -1,4 +1,4 @@
-"""Differences between methods."""
+"""Differences between methods, or between their fitted models."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,12 @@ import msgspec
 import numpy as np
 
 from harness.scoring import intervals, metrics
-from harness.scoring.predictions import Array, Predictions
+from harness.scoring.influence import class_weights, influences
+from harness.scoring.predictions import Predictions
+from harness.scoring.retraining import ALPHA, over_fits
 
-ALPHA = 0.05
 PERMUTATIONS = 10_000
+USUAL_FOLDS = 5
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -19,73 +21,67 @@ class Difference(msgspec.Struct, frozen=True):
     value: float
     interval: list[float]
     p_value: float | None = None
+    fits: int = 1
+    """Of each side; between hospitals, for each hospital."""
+    allows_for_training: bool = False
+    """Whether it is about the methods. If not, it is about these fitted models alone."""
+    seeds: int = 1
+    folds_to_settle: int | None = None
+    """Given where one split should become so many folds."""
+    seeds_to_settle: int | None = None
+    """In all. It is None where the question is settled, or more seeds are unlikely to do so."""
+
+    @property
+    def is_settled(self) -> bool:
+        return self.allows_for_training and self.p_value is not None and self.p_value <= ALPHA
 
     @property
     def verdict(self) -> str:
+        models = "these two fitted models" if self.fits == 1 else "these fitted models"
+        subject = "the methods" if self.allows_for_training else models
         if self.p_value is None or self.p_value > ALPHA:
-            return "they cannot be told apart"
+            return f"{subject} cannot be told apart"
         if self.interval[0] <= 0 <= self.interval[1]:
-            return "they differ on these images, but a small class leaves the true margin open"
-        return "they differ"
-
-
-def permutation_p_values(
-    methods: Sequence[Predictions], metric: str = "balanced_accuracy"
-) -> Array:
-    """A matrix of two-sided p-values, from swapping two methods' answers group by group.
-
-    All predictions must be of the same images in the same order.
-    """
-    reference = methods[0]
-    weights = (_class_weights(reference, metric) / reference.confusion.sum(1).clip(1))[
-        reference.labels
-    ]
-    gains = np.stack([np.bincount(reference.group_index, weights * m.correct) for m in methods])
-    gains = gains[:, (gains != gains[0]).any(axis=0)]  # Where all agree, a swap changes nothing.
-    rng = np.random.RandomState(0)
-    signs = (
-        2.0 * rng.randint(2, size=(gains.shape[1], 500), dtype=np.int8) - 1
-        for _ in range(PERMUTATIONS // 500)
-    )
-    swapped = np.hstack([gains @ block for block in signs])
-
-    p_values = np.ones((len(methods),) * 2)
-    for one in range(len(methods)):
-        differences = gains[one + 1 :] - gains[one]
-        observed = np.abs(differences.sum(axis=1))
-        as_large = np.abs(swapped[one + 1 :] - swapped[one]) >= observed[:, None] - 1e-12
-        sampled = (1 + np.count_nonzero(as_large, axis=1)) / (1 + PERMUTATIONS)
-        # Hoeffding's bound reaches below 1 / PERMUTATIONS, which correcting many pairs needs.
-        bound = 2 * np.exp(-metrics.ratio(observed**2, 2 * (differences**2).sum(axis=1)))
-        p_values[one, one + 1 :] = p_values[one + 1 :, one] = np.minimum(sampled, bound)
-    return p_values
-
-
-def holm(p_values: Array) -> Array:
-    """A matrix of p-values, corrected over all its pairs."""
-    pairs = np.triu_indices(len(p_values), 1)
-    order = np.argsort(p_values[pairs], kind="stable")
-    stepped = np.maximum.accumulate(p_values[pairs][order] * np.arange(len(order), 0, -1))
-    corrected, (first, second) = np.ones_like(p_values), (side[order] for side in pairs)
-    corrected[first, second] = corrected[second, first] = stepped.clip(max=1)
-    return corrected
+            return f"{subject} differ on these images, but a small class leaves the margin open"
+        return f"{subject} differ"
 
 
 def paired_difference(
-    first: Predictions, second: Predictions, metric: str = "balanced_accuracy"
+    pairs: Sequence[tuple[Predictions, Predictions]],
+    metric: str = "balanced_accuracy",
+    can_add_folds: bool = False,
 ) -> Difference:
-    """For predictions of the same images in the same order."""
-    outcome = 1 + first.correct.astype(int) - second.correct  # Lost, tied or won.
-    counts = np.bincount(first.labels * 3 + outcome, minlength=3 * len(first.classes)).reshape(
-        -1, 3
+    """Each pair is one seed's predictions by both sides, of the same images in the same order."""
+    found = over_fits(
+        [
+            [a - b for a, b in zip(*(influences(side, metric) for side in pair), strict=True)]
+            for pair in pairs
+        ]
     )
-    weights = _class_weights(first, metric)
-    value = float(metrics.ratio(counts[:, 2] - counts[:, 0], counts.sum(1)) @ weights)
-    draws = intervals.draw_shares(counts, np.full(3, 0.5), intervals.independent_share(first))
-    drawn = (draws[..., 2] - draws[..., 0]) @ weights
-    interval = intervals.bounds((drawn, drawn), value)
-    p_value = permutation_p_values([first, second], metric)[0, 1]
-    return Difference(metric, value, interval.tolist(), float(p_value))
+    interval, p_value = found.interval, found.p_value
+    if not found.is_about_methods and len(pairs) == 1 and metric != "auc":
+        interval = _interval(*pairs[0], metric, found.value)
+        p_value = permutation_p_value(*pairs[0], metric)
+    is_settled = found.is_about_methods and p_value <= ALPHA
+    folds = USUAL_FOLDS if can_add_folds and not is_settled else None
+    seeds = None if is_settled else found.seeds_to_settle(folds or 1)
+    evidence = (found.fits, found.is_about_methods, found.seeds, folds, seeds)
+    return Difference(metric, found.value, np.clip(interval, -1, 1).tolist(), p_value, *evidence)
+
+
+def permutation_p_value(first: Predictions, second: Predictions, metric: str) -> float:
+    """Two-sided, from swapping two models' answers group by group."""
+    weights = class_weights(first, metric) / first.confusion.sum(1).clip(1)
+    leads = weights[first.labels] * (first.correct.astype(int) - second.correct)
+    gains = np.bincount(first.group_index, leads)
+    gains, rng = gains[gains != 0], np.random.RandomState(0)
+    signs = (
+        2.0 * rng.randint(2, size=(len(gains), 500), dtype=np.int8) - 1
+        for _ in range(PERMUTATIONS // 500)
+    )
+    swapped = np.hstack([gains @ block for block in signs])
+    as_large = int(np.count_nonzero(np.abs(swapped) >= abs(gains.sum()) - 1e-12))
+    return (1 + as_large) / (1 + PERMUTATIONS)
 
 
 def unpaired_difference(first: Predictions, second: Predictions, metric: str) -> Difference:
@@ -99,8 +95,10 @@ def unpaired_difference(first: Predictions, second: Predictions, metric: str) ->
     return Difference(metric, value, intervals.bounds(draws[0] - draws[1][::-1], value).tolist())
 
 
-def _class_weights(predictions: Predictions, metric: str) -> Array:
-    """Both accuracies are weighted means of the classes' recalls."""
-    support = predictions.confusion.sum(1)
-    weights = support if metric == "accuracy" else support > 0
-    return weights / weights.sum()
+def _interval(first: Predictions, second: Predictions, metric: str, value: float) -> list[float]:
+    outcome = 1 + first.correct.astype(int) - second.correct  # Lost, tied or won.
+    counts = np.bincount(first.labels * 3 + outcome, minlength=3 * len(first.classes))
+    shares = intervals.independent_share(first)
+    draws = intervals.draw_shares(counts.reshape(-1, 3), np.full(3, 0.5), shares)
+    drawn = (draws[..., 2] - draws[..., 0]) @ class_weights(first, metric)
+    return intervals.bounds((drawn, drawn), value).tolist()

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,10 @@ class Predictions:
     leaks: Array
     """Is "copy" or "patient" where training held a copy of the image, or the same patient."""
     probabilities: Array | None
+    by_source: bool = False
+    """Whether each fold is a hospital. AUCs are then taken within each, and averaged."""
+    attributes: dict[str, Array] = field(default_factory=dict)
+    """Other columns, by their headings. They are never stored."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,21 +43,43 @@ class Predictions:
         return confusion_matrix(self.labels, self.predicted, len(self.classes))
 
     @cached_property
+    def _grouping(self) -> tuple[Array, Array]:
+        return np.unique(self.groups, return_inverse=True)
+
+    @property
+    def group_names(self) -> Array:
+        return self._grouping[0]
+
+    @property
     def group_index(self) -> Array:
-        return np.unique(self.groups, return_inverse=True)[1]
+        """Into `group_names`."""
+        return self._grouping[1]
+
+    def count_groups(self, chosen: Array) -> int:
+        return int(np.count_nonzero(np.bincount(self.group_index[chosen])))
+
+    @property
+    def hospitals(self) -> list["Predictions"]:
+        """The parts within which an AUC is taken: those that hold more than one class."""
+        parts = [self]
+        if self.by_source:
+            parts = [self.where(self.folds == fold) for fold in np.unique(self.folds)]
+        return [part for part in parts if part.labels.min() < part.labels.max()]
 
     @property
     def correct(self) -> Array:
         return self.labels == self.predicted
 
     def where(self, chosen: Array) -> "Predictions":
-        return replace(self, **{name: column[chosen] for name, column in self._arrays().items()})
+        attributes = {name: column[chosen] for name, column in self.attributes.items()}
+        arrays = {name: column[chosen] for name, column in self._arrays().items()}
+        return replace(self, attributes=attributes, **arrays)
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         columns = [part._arrays() for part in parts]
         whole: dict[str, Any] = {n: np.concatenate([c[n] for c in columns]) for n in columns[0]}
-        return replace(parts[0], **whole)
+        return replace(parts[0], attributes={}, **whole)
 
     def columns(self) -> dict[str, Array]:
         """As they are stored, by their headings."""
@@ -91,7 +117,7 @@ class Predictions:
         )
 
     def _arrays(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 

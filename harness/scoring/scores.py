@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.common.class_names import meaning
 from harness.scoring import intervals, metrics
+from harness.scoring.influence import Influence, influences, of_auc
 from harness.scoring.predictions import Predictions
 
 
@@ -14,10 +15,13 @@ class Metrics(msgspec.Struct, frozen=True):
     support: int
     values: dict[str, float]
     intervals: dict[str, list[float]]
-    """For the metrics of the confusion matrix; AUC and calibration error have none."""
+    """For AUC, and the metrics of the confusion matrix."""
 
     def __getitem__(self, name: str) -> float:
         return self.values[name]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"support": self.support, **self.values, "intervals": self.intervals}
 
 
 class Scores(msgspec.Struct, frozen=True):
@@ -26,6 +30,8 @@ class Scores(msgspec.Struct, frozen=True):
     confusion: list[list[int]]
     overall: Metrics
     per_class: dict[str, Metrics]
+    per_source: dict[str, Metrics]
+    """Between hospitals, the AUC of each."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -33,11 +39,8 @@ class Scores(msgspec.Struct, frozen=True):
             "groups": self.groups,
             **self.overall.values,
             "intervals": self.overall.intervals,
-            "per_class": {
-                name: {"support": each.support, **each.values, "intervals": each.intervals}
-                for name, each in self.per_class.items()
-                if each.support
-            },
+            "per_class": {n: each.as_json() for n, each in self.per_class.items() if each.support},
+            "per_source": {name: each.as_json() for name, each in self.per_source.items()},
             "class_names": self.classes,
             "confusion": self.confusion,
         }
@@ -68,25 +71,46 @@ def score(predictions: Predictions) -> Scores:
         )
         for index, name in enumerate(classes)
     }
-    _add_probability_metrics(predictions, overall, list(per_class.values()))
-    groups = int(predictions.group_index.max()) + 1
-    return Scores(classes, groups, confusion.tolist(), overall, per_class)
+    per_source = {}
+    if predictions.probabilities is not None:
+        _add_calibration(predictions, overall, list(per_class.values()))
+        per_source = _add_aucs(predictions, overall, list(per_class.values()))
+    groups = len(predictions.group_names)
+    return Scores(classes, groups, confusion.tolist(), overall, per_class, per_source)
 
 
-def _add_probability_metrics(
-    predictions: Predictions, overall: Metrics, per_class: list[Metrics]
-) -> None:
-    if (probabilities := predictions.probabilities) is None:
-        return
+def _add_calibration(predictions: Predictions, overall: Metrics, per_class: list[Metrics]) -> None:
+    probabilities, labels = predictions.probabilities, predictions.labels
+    assert probabilities is not None
     for index, each in enumerate(per_class):
-        is_class, probability = predictions.labels == index, probabilities[:, index]
+        is_class, probability = labels == index, probabilities[:, index]
         each.values["calibration_error"] = metrics.calibration_error(is_class, probability)
-        if (area := metrics.auc(is_class, probability)) is not None:
-            each.values["auc"] = area
-    if areas := [each["auc"] for each in per_class if "auc" in each.values]:
-        overall.values["auc"] = float(np.mean(areas))
+        each.values["brier"] = float(np.mean((probability - is_class) ** 2))
     confidence = probabilities[np.arange(len(predictions)), predictions.predicted]
     overall.values["calibration_error"] = metrics.calibration_error(predictions.correct, confidence)
-    overall.values["balanced_log_loss"] = metrics.balanced_log_loss(
-        predictions.labels, probabilities
-    )
+    overall.values["balanced_log_loss"] = metrics.balanced_log_loss(labels, probabilities)
+    # As in scikit-learn: the sum over the classes, but with two of them only one's.
+    summed = sum(each["brier"] for each in per_class)
+    overall.values["brier"] = summed / 2 if len(per_class) == 2 else summed
+
+
+def _add_aucs(
+    predictions: Predictions, overall: Metrics, per_class: list[Metrics]
+) -> dict[str, Metrics]:
+    """It returns each hospital's, where there are hospitals."""
+
+    def add(target: Metrics, parts: list[Influence], label: int | None = None) -> Metrics:
+        if parts:
+            target.values["auc"] = float(np.mean([part.value for part in parts]))
+            target.intervals["auc"] = intervals.auc_bounds(parts, label)
+        return target
+
+    whole = influences(predictions, "auc")
+    add(overall, whole)
+    for label, each in enumerate(per_class):
+        parts = [of_auc(part.tested, label) for part in whole if label in part.tested.labels]
+        add(each, parts, label)
+    return {
+        str(part.tested.sources[0]): add(Metrics(len(part.tested), {}, {}), [part])
+        for part in (whole if predictions.by_source else [])
+    }

@@ -7,6 +7,17 @@ from harness.data.check import FOLDS, DataReport
 from harness.views.text import NONE, Grid, percent, plain
 
 
+def cohort_grid(report: DataReport) -> Grid:
+    rows = [
+        [attribute, category]
+        + [f"{n:,} ({n / report.classes[name].images:.0%})" for name, n in counts.items()]
+        for attribute, categories in report.cohort.items()
+        for category, counts in categories.items()
+    ]
+    intro = "Images, and their share of each class."
+    return Grid("Cohort", ["Attribute", "Value", *report.classes], rows, intro, left=[0, 1])
+
+
 def describe_report(report: DataReport) -> Iterator[str]:
     rows = [
         [
@@ -26,9 +37,11 @@ def describe_report(report: DataReport) -> Iterator[str]:
     headers = ["Class", "Images", "Patients", "Groups", "Lung masks"]
     yield Grid(f"{report.name}: {images}", headers, rows, intro, report.notes).as_text()
 
-    if report.attributes:
-        each = (f"{plain(name)} ({count:,})" for name, count in report.attributes.items())
-        yield f"Attributes, and how many images have each: {', '.join(each)}."
+    if report.cohort:
+        yield cohort_grid(report).as_text()
+    if others := {name: n for name, n in report.attributes.items() if name not in report.cohort}:
+        each = (f"{plain(name)} ({count:,})" for name, count in others.items())
+        yield f"Other attributes, and how many images have each: {', '.join(each)}."
 
     duplicates = f"Duplicates: {counted(report.duplicate_pairs, 'pair')}."
     if report.conflicts:

@@ -3,22 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from statistics import mean
 
 from harness.common.class_names import COVID
 from harness.common.errors import counted
+from harness.data.regions import WHOLE
 from harness.protocols import STRICT
 from harness.reported.claims import Claim
+from harness.results.ranking import Standing
 from harness.results.rows import Row
-from harness.results.tables import Results, Table
+from harness.results.suites import suites_in
+from harness.results.tables import Results, Table, across_seeds
+from harness.views.controls import controls_sentence, region_notes
+from harness.views.differences import describe_lead
+from harness.views.standings import rank_cell, row_name, series_grid, suite_grids
 from harness.views.text import NONE, Grid, byte_size, duration, markdown, measured, percent
 
 LEGEND = (
     "Scores are percentages on test images, with 95% intervals that count groups (a patient's "
-    "images and their copies). "
-    "Balanced accuracy ranks. ≈ marks a row that cannot be told from the leader (a paired "
-    "permutation test with Holm's correction), and † one whose validation loss was still falling "
-    "when its budget ran out. Fit time leaves out the search; latency is for one image."
+    "images and their copies). Balanced accuracy ranks, and between hospitals the mean of their "
+    "AUCs. ≈ marks a row that cannot be told from the leader, allowing for retraining as well as "
+    "for the test sample, and † one whose validation loss was still falling when its budget ran "
+    "out. Fit time leaves out the search; latency is for one image."
 )
 _HEADLINES = {"mean": "mean of {}", "first": "first of {}", "best": "best of {}"}
 
@@ -35,12 +40,17 @@ def render(results: Results, claims: Sequence[Claim]) -> str:
 
 
 def sections(results: Results, claims: Sequence[Claim]) -> Iterator[tuple[str, list[Grid]]]:
+    if grids := [grid for suite in suites_in(results) for grid in suite_grids(suite)]:
+        yield "Suites", grids
     for heading, group in groupby(results.tables, key=section_heading):
         tables = list(group)
         grids = [table_grid(table) for table in tables]
         if (main := main_table(tables)) and (compared := comparison_grid(main, claims)):
             grids.insert(tables.index(main) + 1, compared)
-        yield heading, [*grids, *_seed_grids(tables)]
+        yield (
+            heading,
+            [*map(series_grid, across_seeds(tables)), *grids],
+        )
 
 
 def section_heading(table: Table) -> str:
@@ -64,16 +74,19 @@ def table_grid(table: Table) -> Grid:
         f"{row.label} cannot take {table.shared.budget.resolution} px, and ran at {size} px."
         for row in table.scored
         if table.shared.budget.is_missed_by(size := row.result.resolution)
+        and not row.result.reads_attributes
     ]
-    notes += [*_trainer_notes(table), *table.shared.data.notes]
+    notes += [*_trainer_notes(table), *region_notes(row.result.region for row in table.scored)]
+    notes += table.shared.data.notes
     if not table.is_shipped and any(row.stored.shipped for row in table.members):
         notes.append(
             "Shipped rows were published with cxr-harness, on the same data, split and budget."
         )
     if table.is_ranked:
-        headers = ["Rank", "Method", "Balanced accuracy", "Accuracy", f"{COVID} recall", "Macro F1"]
-        headers += ["Fit time", "Latency", "Size"]
-        rows, left = [_ranked_cells(row, table) for row in table.scored], [1]
+        columns = [_ranked_columns(standing, table) for standing in table.standings]
+        headers = list(columns[0]) if columns else ["Rank", "Method", "Score"]
+        rows, left = [list(cells.values()) for cells in columns], [1]
+        conclusion = controls_sentence(table.standings, table.scored[0].chance) if columns else ""
         if table.scored and (leaked := sum(table.scored[0].leak_counts().values())):
             notes.append(
                 f"Overlap: {counted(leaked, 'test image')} with a copy, or an image of the same "
@@ -88,11 +101,12 @@ def table_grid(table: Table) -> Grid:
             "class against the rest. Leaks count test images with a copy, or else the patient, "
             "in training."
         )
+        conclusion = "Controls have no paper's protocol, so what they would reach here is unknown."
     for row in table.failed:
         cells = [NONE] * len(headers)
         cells[left[0] : left[0] + 2] = [row.label, "failed"]
         rows.append(cells)
-    return Grid(table.title, headers, rows, _intro(table), notes, left)
+    return Grid(table.title, headers, rows, _intro(table), notes, left, conclusion)
 
 
 def comparison_grid(table: Table, claims: Sequence[Claim]) -> Grid | None:
@@ -101,6 +115,7 @@ def comparison_grid(table: Table, claims: Sequence[Claim]) -> Grid | None:
     has_external = any(row.external for row in table.scored)
     for row in table.scored:
         relevant = [] if data.synthetic else claims
+        relevant = relevant if row.experiment.region == WHOLE else []
         claim = closest_claim(relevant, row.experiment.method, data.name, len(data.classes))
         if claim or row.external:
             reported = [claim.accuracy_text, describe_data(claim)] if claim else [NONE, NONE]
@@ -183,16 +198,14 @@ def _intro(table: Table) -> str:
     sentence = f"Trained on {' and on '.join(machines)}."
     if not table.is_ranked:
         return sentence
-    scores = table.scored[0].scores
+    scores, lead = table.scored[0].scores, describe_lead(table.standings)
+    if table.series and len(table.series.standings) > 1:
+        lead = "This is one seed's order; the table across seeds compares the methods."
     classes = ", ".join(f"{each.support:,} {name}" for name, each in scores.per_class.items())
     return (
-        f"{counted(scores.overall.support, 'test image')} in {counted(scores.groups, 'group')}: "
-        f"{classes}. {sentence}"
-    )
-
-
-def row_name(row: Row) -> str:
-    return f"{row.label} (baseline)" if row.result.baseline else row.label
+        f"{lead} {counted(scores.overall.support, 'test image')} in "
+        f"{counted(scores.groups, 'group')}: {classes}. {sentence}"
+    ).lstrip()
 
 
 def _name(row: Row, table: Table) -> str:
@@ -200,19 +213,25 @@ def _name(row: Row, table: Table) -> str:
     return f"{row_name(row)}{mixed}{' †' if row.still_improving else ''}"
 
 
-def _ranked_cells(row: Row, table: Table) -> list[str]:
-    overall, covid, cost = row.scores.overall, row.scores.of_class(COVID), row.cost
-    return [
-        f"≈ {row.rank}" if row.level_with_leader and row.rank != 1 else str(row.rank),
-        _name(row, table),
-        measured(overall, "balanced_accuracy"),
-        percent(overall["accuracy"]),
-        measured(covid, "recall") if covid else NONE,
-        percent(overall["f1"]),
-        duration(cost.fit_seconds),
-        duration(cost.latency_seconds),
-        byte_size(cost.model_bytes),
-    ]
+def _ranked_columns(standing: Standing, table: Table) -> dict[str, str]:
+    """A row's cells, by their headings."""
+    row = standing.row
+    scores, cost = row.scores, row.cost
+    overall, covid = scores.overall, scores.of_class(COVID)
+    if row.experiment.rules.tests_sources:
+        own = {"Mean AUC": measured(overall, "auc")}
+        own |= {f"AUC at {name}": percent(each["auc"]) for name, each in scores.per_source.items()}
+        own["Balanced accuracy"] = percent(overall["balanced_accuracy"])
+    else:
+        own = {"Balanced accuracy": measured(overall, "balanced_accuracy")}
+        own["Accuracy"] = percent(overall["accuracy"])
+        own |= {f"{COVID} recall": measured(covid, "recall")} if covid else {}
+        own |= {"AUC": percent(overall["auc"]), "Macro F1": percent(overall["f1"])}
+    return {"Rank": rank_cell(standing), "Method": _name(row, table), **own} | {
+        "Fit time": duration(cost.fit_seconds),
+        "Latency": duration(cost.latency_seconds),
+        "Size": byte_size(cost.model_bytes),
+    }
 
 
 def _papers_cells(row: Row, table: Table) -> list[str]:
@@ -237,25 +256,3 @@ def _external_cells(row: Row) -> list[str]:
         measured(overall, "balanced_accuracy"),
         ", ".join(f"{name} {percent(each['recall'])}" for name, each in classes if each.support),
     ]
-
-
-def _seed_grids(tables: Sequence[Table]) -> Iterator[Grid]:
-    """Intervals leave out the randomness of training; several seeds show it."""
-    alike = defaultdict(list)
-    for table in filter(lambda table: table.is_ranked, tables):
-        shared, experiment = table.shared, table.shared.experiment
-        data = (table.data_name, shared.data.fingerprint, len(shared.data.classes))
-        alike[data, experiment.protocol, experiment.folds, shared.budget].append(table)
-    for group in alike.values():
-        scores = defaultdict(list)
-        for row in (row for table in group for row in table.scored):
-            scores[row.label].append(row.scores.overall["balanced_accuracy"])
-        rows = [
-            [label, str(len(values)), *map(percent, (mean(values), min(values), max(values)))]
-            for label, values in sorted(scores.items(), key=lambda item: -mean(item[1]))
-            if len(values) > 1
-        ]
-        if rows:
-            headers = ["Method", "Seeds", "Mean", "Lowest", "Highest"]
-            intro = f"Each seed has its own split and training. As in: {group[0].title}."
-            yield Grid("Balanced accuracy across seeds", headers, rows, intro)

@@ -15,9 +15,9 @@ from harness.results.tables import Results, Table
 from harness.scoring.metrics import calibration_bins, ratio
 from harness.scoring.scores import Scores
 from harness.views.figures import MARKERS, PALETTE, log_axis, panels, styled
-from harness.views.leaderboard import main_table, row_name
-
-_METRIC = "balanced_accuracy"
+from harness.views.leaderboard import main_table
+from harness.views.standings import row_name
+from harness.views.text import METRIC_NAMES
 
 
 def headline_plot(results: Results) -> Figure:
@@ -30,7 +30,7 @@ def headline_plot(results: Results) -> Figure:
 @styled()
 def interval_plot(table: Table, heading: str = "") -> Figure:
     """Each row's score on its own test images, and on external ones."""
-    rows = table.scored
+    rows, metric = table.scored, table.shared.experiment.rules.metric
     figure, ((axis,),) = panels(1, 1, 8.5, 1.2 + 0.3 * len(rows), heading)
     external = " and ".join(dict.fromkeys(name for row in rows for name in row.external))
     series: dict[str, list[Scores | None]] = {
@@ -38,10 +38,14 @@ def interval_plot(table: Table, heading: str = "") -> Figure:
         f"external images of {external}": [row.pooled_external for row in rows],
     }
     for index, (label, scores) in enumerate(series.items()):
-        shown = [(place, each.overall) for place, each in enumerate(scores) if each]
+        shown = [
+            (place, each.overall)
+            for place, each in enumerate(scores)
+            if each and metric in each.overall.values
+        ]
         if shown:
-            values = 100 * np.array([overall[_METRIC] for _, overall in shown])
-            bounds = 100 * np.array([overall.intervals[_METRIC] for _, overall in shown]).T
+            values = 100 * np.array([overall[metric] for _, overall in shown])
+            bounds = 100 * np.array([overall.intervals[metric] for _, overall in shown]).T
             places = [place + 0.24 * index - 0.12 if external else place for place, _ in shown]
             axis.errorbar(
                 values,
@@ -53,7 +57,7 @@ def interval_plot(table: Table, heading: str = "") -> Figure:
             )
     names = [row_name(row) for row in rows]
     axis.set_yticks(range(len(rows)), names)
-    axis.set(xlabel="balanced accuracy (%)", xlim=(0, 101), ylim=(len(rows) - 0.4, -0.6))
+    axis.set(xlabel=f"{METRIC_NAMES[metric]} (%)", xlim=(0, 101), ylim=(len(rows) - 0.4, -0.6))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -68,10 +72,10 @@ def cost_plot(rows: Sequence[Row]) -> Figure:
     }
     for axis, (name, values) in zip(axes, costs.items(), strict=True):
         for index, (row, value) in enumerate(zip(rows, values, strict=True)):
-            axis.scatter(max(value, 1e-4), 100 * row.scores.overall[_METRIC], s=45, **_style(index))
+            axis.scatter(max(value, 1e-4), 100 * row.ranking_score, s=45, **_style(index))
         log_axis(axis.xaxis)
         axis.set_xlabel(name)
-    axes[0].set_ylabel("balanced accuracy (%)")
+    axes[0].set_ylabel(f"{METRIC_NAMES[rows[0].experiment.rules.metric]} (%)")
     _legend(figure, axes[0].collections, rows)
     return figure
 

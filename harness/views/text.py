@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from harness.scoring.scores import Metrics
 
 NONE = "\N{EN DASH}"
+METRIC_NAMES = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "auc": "AUC"}
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {"≈": r"$\approx$", "†": r"\dag{}", NONE: "--"} | {c: f"\\{c}" for c in "&%$#_{}"}
@@ -27,6 +28,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     left: Sequence[int] = (0,)
     """The columns of words; the others hold numbers."""
+    conclusion: str = ""
 
     def as_markdown(self, level: int = 3) -> str:
         rows = [[markdown(cell) for cell in row] for row in self.rows]
@@ -35,6 +37,7 @@ class Grid:
             markdown(self.intro),
             self._tabulate(rows, [markdown(header) for header in self.headers], "pipe"),
             "\n".join(f"- {markdown(note)}" for note in self.notes),
+            markdown(self.conclusion),
         ]
         return "\n\n".join(filter(None, blocks))
 
@@ -47,6 +50,7 @@ class Grid:
             "\n".join(filter(None, map(plain, (self.title, self.intro)))),
             self._tabulate(rows, headers, "simple"),
             "\n".join(f"- {plain(note)}" for note in self.notes),
+            plain(self.conclusion),
         ]
         return "\n\n".join(filter(None, blocks))
 
@@ -54,7 +58,9 @@ class Grid:
         """For the booktabs package."""
         columns = "".join("l" if i in self.left else "r" for i in range(len(self.headers)))
         header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (self.headers, *self.rows))
-        caption = latex(" ".join([f"{self.title}.", self.intro, *self.notes]))
+        caption = latex(
+            " ".join([f"{self.title}.", self.intro, *self.notes, self.conclusion]).strip()
+        )
         lines = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
         lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
@@ -93,6 +99,12 @@ def measured(metrics: "Metrics", name: str) -> str:
 def points(value: float, interval: Sequence[float]) -> str:
     """A difference of two fractions, with its interval."""
     return f"{100 * value:+.1f} points ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+
+
+def in_words(names: Sequence[str], most: int = 6) -> str:
+    """As a list in a sentence."""
+    shown = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def p_value(value: float) -> str:

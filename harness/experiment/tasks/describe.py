@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from harness.execution.task import CachedTask
+from harness.experiment.records import Control
 from harness.plugin import Augmentation, Method, PaperProtocol, Schedule, Stage, Weights
 from harness.plugin.augmentation import TRANSFORM_COPIES
 from harness.plugin.declaration import check_declaration
@@ -40,6 +41,8 @@ class MethodDescription(msgspec.Struct, frozen=True):
     combinations: int
     """How many different copies of an image its augmentation gives."""
     paper: PaperProtocol | None
+    reads_attributes: bool
+    control: Control
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Describe(CachedTask[MethodDescription]):
             levels,
             levels.combinations if levels else TRANSFORM_COPIES if method.augmentation else 1,
             method.paper,
+            method.input.attributes,
+            "" if not method.shortcut else "coarse" if method.coarse else "blind",
         )
         # Only plain values go back: the run's own process must never import a plugin's types.
         return msgspec.convert(msgspec.to_builtins(described, enc_hook=_plain), MethodDescription)

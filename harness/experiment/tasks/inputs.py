@@ -18,7 +18,7 @@ _gathered: dict[str, Array] = {}
 
 @dataclass(frozen=True)
 class Images:
-    """Some rows of a pixel file."""
+    """Some rows of a file of pixels, or of attributes."""
 
     key: str
     file: Path
@@ -64,4 +64,4 @@ def _gather(method: Method, images: Images) -> Array:
             file.write(np.ascontiguousarray(chunk).data)
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return np.frombuffer(mapped, np.uint8).reshape(len(images.rows), *pixels.shape[1:])
+    return np.frombuffer(mapped, pixels.dtype).reshape(len(images.rows), *pixels.shape[1:])
