@@ -1,6 +1,9 @@
 """Any pretrained network of timm or torchvision, fine-tuned or frozen"""
 
 import timm
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torchvision import models
 
@@ -82,14 +85,24 @@ class Heads(Estimator):
         return getattr(searches, setup.settings["head"])(setup)
 
 
+class Probe(Estimator):
+    """The usual measure of features, and steadier than `Heads` on few validation images."""
+
+    space = {"inverse_l2": LogUniform(1e-3, 1e2, default=1)}
+
+    def build(self, setup: Setup) -> object:
+        regression = LogisticRegression(C=setup.settings["inverse_l2"], max_iter=1000)
+        return make_pipeline(StandardScaler(), regression)
+
+
 def with_input(network: FromTimm | FromTorchvision, last: Stage | None = None) -> Method:
     return Method(network.input, last or network)
 
 
-def frozen(model: str) -> Method:
+def frozen(model: str, head: type[Estimator] = Heads) -> Method:
     in_torchvision_only = not timm.is_model(model) and model in models.list_models(models)
     network = FromTorchvision(model) if in_torchvision_only else FromTimm(model)
-    return with_input(network, Heads(network))
+    return with_input(network, head(network))
 
 
 from_timm = Family(
@@ -102,4 +115,9 @@ from_torchvision = Family(
 )
 features = Family(
     frozen, name="features", summary="A frozen network of either, with a KNN, SVM or forest head"
+)
+probe = Family(
+    lambda model: frozen(model, Probe),
+    name="probe",
+    summary="A frozen network of either, with a logistic regression",
 )

@@ -16,6 +16,7 @@ from harness.scoring.predictions import Predictions
 ROOT = Path(__file__).parent.parent
 ALL = {
     *("bayes-squeezenet", "bayesian-cnn", "fusion", "sqnet", "majority", "thumbnail", "border"),
+    "attributes",
     *("covidnet", "covidnet-knn", "covidnet-svm", "covidnet-rf"),
 }
 PATCHES = {"COVID-19": (12, 12), "normal": (12, 36), "pneumonia": (36, 24)}
@@ -136,6 +137,24 @@ def write_textures(folder, per_class):
             cells = np.random.default_rng([number, index]).integers(2, size=(64 // grain + 1,) * 2)
             pixels = 40 + 170 * cells.repeat(grain, axis=0).repeat(grain, axis=1)[:64, :64]
             write_image(folder / name / f"{number}-{index}.png", pixels.astype(np.uint8))
+    return folder
+
+
+def write_chests(folder, per_class, plant, sites=("north", "south"), seed=0):
+    """A manifest of noise with lung masks. Disease is a "marker" in a corner, or a "lesion"."""
+    lines = ["path,label,patient,source,Gender,Patient Age"]
+    lungs = np.zeros((64, 64), np.uint8)
+    lungs[12:50, 12:28] = lungs[12:50, 36:52] = 255
+    for number in range(2 * per_class * len(sites)):
+        pixels, is_ill = noise([seed, number]), number % 2
+        if is_ill:
+            pixels[np.s_[:7, :7] if plant == "marker" else np.s_[22:38, 15:25]] += 100
+        name, site = f"{seed}-{number}.png", sites[number // (2 * per_class)]
+        write_image(folder / "images" / name, pixels)
+        write_image(folder / "masks" / name, lungs)
+        facts = f"{seed}x{number},{site},{'FMfm'[number // 2 % 4]},{20 + number // 2 % 50:03}Y"
+        lines.append(f"images/{name},{('normal', 'COVID-19')[is_ill]},{facts}")
+    (folder / "manifest.csv").write_text("\n".join(lines))
     return folder
 
 

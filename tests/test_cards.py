@@ -24,6 +24,7 @@ and more",
 8,COVID-19,Axial,CT,volumes,scan.nii.gz,,
 9,COVID-19,L,X-ray,images,side.png,,
 """
+READING = "Patient's Sex: F \nPatient's Age: 027Y\nnormal"
 DOWNLOADS = {
     "covidx": {
         "train_split.txt": "1 person1_virus_6.jpeg viral\n2 cohen.jpg COVID-19\n",
@@ -97,6 +98,23 @@ DOWNLOADS = {
         "val/TURBERCULOSIS/Tuberculosis-651.png": ("tuberculosis", ""),
         "train/NORMAL/IM-0162-0001.jpeg": ("normal", "IM-0162"),
         "train/PNEUMONIA/person3_bacteria_10.jpeg": ("pneumonia", "person3"),
+    },
+    "nlm-tb": {
+        "MontgomerySet/CXR_png/MCUCXR_0001_0.png": ("normal", ""),
+        "MontgomerySet/ManualMask/leftMask/MCUCXR_0001_0.png": IGNORED,
+        "MontgomerySet/ManualMask/rightMask/MCUCXR_0001_0.png": IGNORED,
+        "MontgomerySet/ClinicalReadings/MCUCXR_0001_0.txt": READING,
+        "ChinaSet_AllFiles/CXR_png/CHNCXR_0327_1.png": ("tuberculosis", ""),
+        "ChinaSet_AllFiles/CXR_png/CHNCXR_0328_1.png": IGNORED,
+        "ChinaSet_AllFiles/CXR_png/Thumbs.db": "litter",
+        "ChinaSet_AllFiles/ClinicalReadings/CHNCXR_0327_1.txt": "male 16month\nbilateral PTB",
+        "mask/CHNCXR_0327_1_mask.png": IGNORED,
+        "mask/mask/CHNCXR_0327_1_mask.png": IGNORED,
+    },
+    "covidgr": {
+        "severity.csv": "Name,Severity\n0A1B,MILD\n",
+        "COVIDGR_1.0/P/0A1B.jpg": ("COVID-19", ""),
+        "COVIDGR_1.0/N/FF3C.jpg": ("non-COVID", ""),
     },
     "covid-gan-mini": {
         "wrap/wrap/train/Corona/1.png": ("COVID-19", ""),
@@ -198,6 +216,34 @@ def test_a_foreign_label_names_the_file_the_line_and_the_choices(tmp_path, row):
         parse_list(tmp_path / "list.txt", THREE_CLASSES)
 
 
+def test_nlm_tb_has_its_hospitals_masks_and_readings_but_not_their_findings(tmp_path):
+    unpack(tmp_path / "nlm-tb", DOWNLOADS["nlm-tb"])
+    dataset = harness.get_data("nlm-tb", tmp_path)
+    assert {s.source: (s.attributes, len(s.mask_files)) for s in dataset.samples} == {
+        "Montgomery": ({"sex": "F", "age": "027Y"}, 2),
+        "Shenzhen": ({"sex": "male", "age": "16month"}, 1),
+    }
+    assert "Left out: 1 image without a lung mask." in dataset.notes
+
+
+def test_covidgr_has_its_severities(tmp_path):
+    unpack(tmp_path / "covidgr", DOWNLOADS["covidgr"])
+    found = {s.label: s.attributes for s in harness.get_data("covidgr", tmp_path).samples}
+    assert found == {"COVID-19": {"Severity": "MILD"}, "non-COVID": {}}
+
+
+def test_the_real_nlm_tb_and_cohen_have_their_sources(real_data):
+    report = harness.check_data("nlm-tb")
+    assert report.cohort["source"] == {
+        "Montgomery": {"normal": 80, "tuberculosis": 58},
+        "Shenzhen": {"normal": 279, "tuberculosis": 287},
+    }
+    assert all(each.masks == each.images for each in report.classes.values())
+    cohort = harness.check_data("cohen").cohort
+    assert cohort["source"]["radiopaedia.org"]["COVID-19"] == 72
+    assert {"view", "sex", "age"} < set(cohort)
+
+
 def test_the_real_lists_parse_to_their_published_counts(real_data):
     if not (folder := real_data / "covidx-lists").is_dir():
         pytest.skip("needs the COVIDx label lists in HARNESS_DATA/covidx-lists")
@@ -257,7 +303,7 @@ def test_many_folders_in_a_class_are_patients_and_a_few_are_not(tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", ["covidx", "sars-cov-2-ct", "cohen"])
+@pytest.mark.parametrize("name", ["covidx", "sars-cov-2-ct", "cohen", "nlm-tb", "covidgr"])
 def test_the_path_of_a_cards_folder_gets_its_card(name, tmp_path):
     unpack(tmp_path / name, DOWNLOADS[name])
     assert found(harness.get_data(tmp_path / name)) == found(harness.get_data(name, tmp_path))

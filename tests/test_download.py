@@ -1,5 +1,6 @@
 """Downloads, against servers on the loopback address."""
 
+import hashlib
 import io
 import shutil
 import threading
@@ -141,6 +142,23 @@ def test_finished_parts_are_not_fetched_again(tmp_path, archive):
         download(source, print)
     assert [path for path, _ in server.requests] == ["/images.zip", "/list.txt", "/list.txt"]
     assert {path.name for path in source.root.iterdir()} == {"train", "padding.bin", "list.txt"}
+
+
+@pytest.mark.parametrize("name", ["images.zip", "list.txt"])
+def test_a_download_that_is_not_the_pinned_one_is_refused(tmp_path, archive, name):
+    right = {"sha256": hashlib.sha256(archive).hexdigest(), "bytes": len(archive)}
+    with serving(archive) as server:
+
+        def fetch(**pin):
+            item = Download(url=f"http://127.0.0.1:{server.server_port}/{name}", **pin)
+            download(Location("set", tmp_path / "set", Card(title="", downloads=[item])), print)
+
+        for pin, cause in (({"sha256": "0" * 64}, "SHA256"), ({"bytes": 5}, "known release has 5")):
+            with pytest.raises(harness.InputError, match=cause):
+                fetch(**pin)
+            assert not (tmp_path / "set").exists()
+        fetch(**right)
+    assert (tmp_path / "set").is_dir()
 
 
 def test_a_folder_that_holds_anything_is_never_written_to(tmp_path):

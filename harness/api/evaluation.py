@@ -127,6 +127,8 @@ def _seen(
     if own is None:
         return record.seen, EXACT_COPIES if record.seen else NOTHING
     rows = rows_among(own, record.seen)
+    if trained_on and record.seen and not len(rows):
+        raise InputError(f"{trained_on} holds none of the images that this model was trained on.")
     found = {each for row in rows for each in (own.files[row].digest, own.files[row].picture)}
     if not record.seen or not found.issuperset(record.seen):
         # Without a record, or on changed data, all that it was not tested on counts as seen.

@@ -192,6 +192,8 @@ def _announce(
             except MethodError as error:
                 failures.append((recorder, experiment, error))
     pending = {plan: own for plan, own in plans.values() if refit or not own.reuse(plan)}
+    for plan in (each for each in pending if each.region.by_masks):
+        _ = [view.file for view in plan.views]  # A bad mask is bad input, not a method's failure.
     seconds = estimate_seconds(list(pending), _earlier(out)) if pending else 0
     progress.say(describe_plans([plan for plan, _ in plans.values()], list(pending), seconds))
     for recorder, experiment, failure in failures:

@@ -40,6 +40,8 @@ def score(
     """
     questions = Questions.taken_from(options)
     options = {name: value for name, value in options.items() if value is not None}
+    if validation and not questions.specificity:
+        raise InputError("--validation is used only with --specificity, to fix its threshold.")
     if not is_file(predictions):
         named = {each.name: options[each.name] for each in fields(Which) if each.name in options}
         row, table = look_up(str(predictions), Which(dataset, **named), out)

@@ -10,17 +10,28 @@ from harness.scoring.influence import Influence
 from harness.scoring.predictions import Array, Predictions
 
 DRAWS = 2000
+_CAUTION = 3
+"""So many groups' worth of belief that a patient's images are all right or all wrong."""
 
 
-def independent_share(predictions: Predictions) -> Array:
-    """Each class's effective size (Kish's) over its size, if groups stood or fell whole.
+def independent_share(predictions: Predictions, outcomes: Array | None = None) -> Array:
+    """Each class's effective size over its size: the inverse of its design effect.
 
-    That is the cautious case, and the only one that can be defended when all 15 of 15 are right.
+    That starts from Kish's, as if groups stood or fell whole, which is all that can be defended
+    when 15 of 15 are right. It moves to the observed one as groups show their rarer outcome.
     """
     shares = np.ones(len(predictions.classes))
+    outcomes = predictions.correct if outcomes is None else outcomes
     for label in np.unique(predictions.labels):
-        sizes = np.bincount(predictions.group_index[predictions.labels == label])
-        shares[label] = sizes.sum() / (sizes**2).sum()
+        own = predictions.labels == label
+        groups, rate = predictions.group_index[own], outcomes[own].mean()
+        sizes, rare = np.bincount(groups), np.bincount(groups, outcomes[own] != (rate > 0.5))
+        effect = most = (sizes**2).sum() / sizes.sum()
+        if evidence := np.count_nonzero(rare[sizes > 1]):
+            rate = min(rate, 1 - rate)
+            observed = ((rare - rate * sizes) ** 2).sum() / (sizes.sum() * rate * (1 - rate))
+            effect = (evidence * observed + _CAUTION * most) / (evidence + _CAUTION)
+        shares[label] = 1 / np.clip(effect, 1, most)
     return shares
 
 

@@ -98,7 +98,7 @@ def unpaired_difference(first: Predictions, second: Predictions, metric: str) ->
 def _interval(first: Predictions, second: Predictions, metric: str, value: float) -> list[float]:
     outcome = 1 + first.correct.astype(int) - second.correct  # Lost, tied or won.
     counts = np.bincount(first.labels * 3 + outcome, minlength=3 * len(first.classes))
-    shares = intervals.independent_share(first)
+    shares = intervals.independent_share(first, first.correct == second.correct)
     draws = intervals.draw_shares(counts.reshape(-1, 3), np.full(3, 0.5), shares)
     drawn = (draws[..., 2] - draws[..., 0]) @ class_weights(first, metric)
     return intervals.bounds((drawn, drawn), value).tolist()

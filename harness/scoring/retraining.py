@@ -16,7 +16,7 @@ from harness.scoring.predictions import Array
 ALPHA = 0.05
 FEWEST_FITS = 3
 """Two fits say too little of their own spread."""
-USUAL_NOISE = 0.02
+USUAL_NOISE = 0.03
 """How far retraining moves a score, as a standard deviation, until there are fits to measure it."""
 MOST_SEEDS = 20
 _POWER = 0.8
