@@ -61,7 +61,10 @@ def test_the_mean_of_the_hospitals_aucs_ranks_and_three_seeds_make_a_claim(cli):
     pd.read_csv(file)[["path", "p_normal"]].to_csv("bare.csv", index=False)
     for scored in (harness.score(file), harness.score("bare.csv", "set", protocol="by-source")):
         assert scored.overall["auc"] == pytest.approx(row["auc"])
-    assert "these two fitted models differ" in cli("compare thumbnail border").stdout
+    assert (
+        harness.compare("thumbnail", "border").difference.verdict
+        == "these two fitted models differ"
+    )
 
     printed = " ".join(cli(f"{line} --seed 0,1,2").stdout.split())
     assert "leads every other row" in printed
@@ -99,6 +102,14 @@ def test_folds_are_the_default_only_under_50_test_groups_and_where_they_can_be_f
 ):
     write_classes(cli.folder / "set", per_class, ["a", "b"])
     assert harness.run("majority", "set").rows[0]["folds"] == folds
+
+
+def test_each_fold_has_its_own_luck(cli, patches):
+    cli.plugin("mine", in_fit=f"open({str(cli.folder)!r} + f'/{{job.seed}}.seed', 'w').close()")
+    harness.run("mine", patches, budget="smoke", folds=3, seed=[0, 1], published=True)
+    seeds = {path.stem for path in cli.folder.glob("*.seed")}
+    assert len(seeds) == 6
+    assert {"0", "1"} < seeds
 
 
 def test_a_file_whose_folds_part_a_patient_is_not_scored_as_the_splits(cli):

@@ -120,7 +120,7 @@ def test_files_with_the_same_folds_are_about_methods_and_with_others_are_not(cli
         frame.assign(Fold=(frame.index + shift) // 80 % 5 + 1).to_csv(f"{name}.csv")
     assert harness.compare("good.csv", "poor.csv").difference.verdict == "the methods differ"
     printed = cli("compare good.csv other.csv")
-    assert "fitted models differ" in printed.stdout
+    assert "fitted models differ" in " ".join(printed.stdout.split())
     assert "do not name the same folds" in printed.stderr
 
 

@@ -21,8 +21,7 @@ def shown(folder, name):
 
 
 def conclusion(cli):
-    harness.leaderboard()
-    return (cli.folder / "leaderboard.md").read_text().splitlines()[-1]
+    return cli("leaderboard --format markdown").stdout.split("\n\n")[-2]
 
 
 @pytest.mark.parametrize("plant", ["marker", "lesion"])
@@ -35,8 +34,8 @@ def test_a_corner_marker_is_reported_as_a_shortcut_and_a_lesion_is_not(cli, plan
     assert (hidden["region"], hidden["control"], lungs["control"]) == ("no-lungs", True, False)
     seeing, blind = (hidden, lungs) if plant == "marker" else (lungs, hidden)
     assert seeing["auc"] > 0.95 > 0.75 > blind["auc"]
-    assert "The best control" in conclusion(cli)
-    assert ("has a shortcut" in conclusion(cli)) == (plant == "marker")
+    assert (sentence := conclusion(cli)).startswith("The best control")
+    assert ("has a shortcut" in sentence) == (plant == "marker")
     assert any(clue.warning for clue in harness.check_data("set").shortcuts) == (plant == "marker")
 
     (found,) = harness.explain("mine", images=8)

@@ -52,7 +52,7 @@ class FoldFitter:
         self.last, classes = plan.method.stages[-1], self.data.classes
         self.records: dict[str, StageRecord] = {}
         self.failed_trials: list[MethodError] = []
-        seed, plain = plan.experiment.seed, plan.experiment.plain
+        seed, plain = plan.seed(number), plan.experiment.plain
         self.saved = SavedModel(plan.plugin.name, classes, plan.size, seed, {}, plain=plain)
 
     def run(self, earlier_folds: Sequence[Future[FittedFold]] = ()) -> FittedFold:
@@ -74,7 +74,7 @@ class FoldFitter:
         return FittedFold(record, *answers, self.tasks.opened_files, self.failed_trials)
 
     def choose_settings(self, stage: StageDescription) -> tuple[Candidate, list[Trial]]:
-        plan, seed, batch = self.plan, self.plan.experiment.seed, self.plan.experiment.trial_batch
+        plan, seed, batch = self.plan, self.saved.seed, self.plan.experiment.trial_batch
         space, budget = plan.space(stage, self.number), plan.budget(stage, self.number)
         grid = search_grid(space) if plan.paper.pick_head_on_test and stage is self.last else None
         (training, _), entries, failures = self._training(stage), [], []
@@ -179,10 +179,10 @@ class FoldFitter:
         parts = (train_key, train_labels.tolist(), val_key, val_labels.tolist())
         return Training(
             stage=stage.name,
-            key=digest(plan.stage_keys[stage.name], parts, options),
+            key=digest(plan.stage_keys[stage.name], self.saved.seed, parts, options),
             train=(train_inputs, train_labels),
             val=(val_inputs, val_labels),
-            setup=plan.setup(stage),
+            setup=plan.setup(stage, self.number),
             **options,
         ), seconds
 

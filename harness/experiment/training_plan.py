@@ -22,6 +22,8 @@ from harness.plugin.used_settings import may_branch
 from harness.storage.digests import digest, file_digest
 from harness.storage.versions import TRAINERS, library_versions
 
+_SEED_STEP = 1_000_003
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingPlan:
@@ -72,13 +74,17 @@ class TrainingPlan:
         given = self.experiment.overrides
         return [name for name in space if name in given or f"{stage.name}.{name}" in given]
 
-    def setup(self, stage: StageDescription) -> Setup:
+    def seed(self, fold: int) -> int:
+        """Folds that shared their random draws would share their luck, and so hide it."""
+        return (self.experiment.seed + _SEED_STEP * fold * self.experiment.rules.is_ranked) % 2**31
+
+    def setup(self, stage: StageDescription, fold: int) -> Setup:
         return Setup(
             classes=len(self.split.data.classes),
             size=self.size,
             channels=self.method.channels,
             settings={},
-            seed=self.experiment.seed,
+            seed=self.seed(fold),
             precision=self.precision,
             plain=self.experiment.plain,
             weights=self.weights.get(stage.name),
