@@ -68,10 +68,11 @@ def test_the_mean_of_the_hospitals_aucs_ranks_and_three_seeds_make_a_claim(cli):
 
     printed = " ".join(cli(f"{line} --seed 0,1,2").stdout.split())
     assert "leads every other row" in printed
-    assert "This holds for north and south only" in printed
+    assert "this holds for north and south only" in printed
     assert not cli.rows()["border"]["across_seeds"]["level_with_leader"]
     found = harness.compare("thumbnail", "border", by="sex")
     assert (found.difference.metric, found.difference.verdict) == ("auc", "the methods differ")
+    assert harness.compare("thumbnail", "border", metric="accuracy").difference.fits == 3
     assert found.subgroups["female"].n_test == 40
     assert not harness.compare("thumbnail", "border", harness.Which(seed=1)).difference.is_settled
     assert not harness.verify().problems

@@ -27,6 +27,7 @@ from harness.results.rows import Row
 from harness.scoring.assessment import Assessment, Questions, assess
 from harness.scoring.predictions import Array, Predictions
 from harness.storage.cache import in_use
+from harness.storage.files import write_atomically
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -83,7 +84,7 @@ def evaluate(
     validation = _validation(record, classes, merged) if record.validation else None
     found = assess(with_attributes(tested, dataset), questions, validation)
     if predictions:
-        Path(predictions).write_text(tested.to_csv(), "utf-8")
+        write_atomically(Path(predictions), tested.to_csv().encode())
     left_out = {
         "seen": unseen.duplicates_dropped,
         "of_seen_patients": unseen.patients_dropped,
@@ -148,6 +149,7 @@ def _common_classes(own: list[str], dataset: Dataset) -> tuple[list[str], Array]
         label for label in {s.label for s in dataset.samples} if match_class(label, own) < 0
     )
     names = [wider[place] if (place := match_class(name, wider)) >= 0 else name for name in own]
+    names = names if len(set(names)) > 1 else own  # With one class left, no answer could be wrong.
     classes = list(dict.fromkeys(names))
     return classes, np.array([classes.index(name) for name in names])
 

@@ -15,7 +15,7 @@ from harness.experiment.tasks.fit import MODEL
 from harness.experiment.tasks.predict import Preload
 from harness.plugin.discovery import Plugin, select
 from harness.results.rows import Row
-from harness.storage.cache import CacheEntry
+from harness.storage.cache import CacheEntry, mark_used
 
 PLUGIN_COPY = "plugin"
 """In a saved model's folder. It is there to be read and put back, and is never run from there."""
@@ -95,6 +95,7 @@ def cached_model(row: Row) -> SavedModel:
                 f"The model of {row.label} is not in this cache. {_rerun(row)} --refit"
             )
         stages[stage.name] = SavedStage(str(entry.folder / MODEL), stage.settings)
+    mark_used("seen", result.key)  # It must outlast the model.
     classes, size = result.data.classes, result.resolution
     fitted_by = (result.plugin, experiment.plain, result.region, result.reads_attributes)
     return SavedModel(experiment.method, classes, size, experiment.seed, stages, *fitted_by)

@@ -21,7 +21,7 @@ from harness.data.pixels import decode_again, pixel_file
 from harness.data.samples import Listing, Sample
 from harness.data.scan import THUMBNAIL, ImageFile, scan, thumbnail_shelf
 from harness.data.tree import name_digests
-from harness.storage.digests import digest
+from harness.storage.digests import digest, file_digest
 from harness.storage.shelf import Records
 
 
@@ -58,6 +58,10 @@ class Dataset:
     @cached_property
     def digests(self) -> list[str]:
         return [file.digest for file in self.files]
+
+    @cached_property
+    def mask_digests(self) -> list[list[str]]:
+        return [[file_digest(self.root / path) for path in s.mask_files] for s in self.samples]
 
     @cached_property
     def fingerprint(self) -> str:

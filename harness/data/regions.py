@@ -14,7 +14,7 @@ from harness.data.images import UnreadableError, decode, read_file
 from harness.data.pixels import pixel_file
 from harness.data.samples import Sample
 from harness.data.split import LabelledDataset
-from harness.storage.digests import digest, file_digest
+from harness.storage.digests import digest
 
 Mask = NDArray[np.bool_]
 WHOLE, LUNGS, NO_LUNGS = REGIONS = ("whole", "lungs", "no-lungs")
@@ -67,12 +67,7 @@ def require_masks(data: LabelledDataset, region: Region) -> None:
 
 def region_key(data: LabelledDataset, region: Region) -> str:
     """A digest of the region and its masks; "" for whole images."""
-    root, samples = data.dataset.root, data.dataset.samples
-    masks = [
-        (row, file_digest(root / path))
-        for row in (data.rows.tolist() if region.by_masks else [])
-        for path in samples[row].mask_files
-    ]
+    masks = [(row, data.dataset.mask_digests[row]) for row in data.rows.tolist() if region.by_masks]
     return "" if region.name == WHOLE else digest(region, masks)
 
 
@@ -116,7 +111,8 @@ def _read_mask(root: Path, sample: Sample, size: int) -> Mask:
         marked = grey > grey.max() / 4
         if not marked.any() or np.r_[marked[0], marked[:, 0], marked[:, -1]].mean() > 0.9:
             raise InputError(
-                f"The lung mask {path} is empty or inverted. Lungs must be bright on black."
+                f"The lung mask {path} is empty or inverted. "
+                "Make the lungs bright on black, or remove it."
             )
         lungs |= marked
     return lungs

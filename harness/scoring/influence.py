@@ -33,6 +33,8 @@ class Influence:
 def influences(predictions: Predictions, metric: str) -> list[Influence]:
     """One for each hospital where their AUCs are averaged, and otherwise just one."""
     if metric != "auc":
+        if predictions.by_source:  # Hospitals are no repeats, so together they count as one fit.
+            predictions = replace(predictions, folds=np.zeros_like(predictions.folds))
         return [_of_recalls(predictions, metric)]
     return [
         mean_influence([of_auc(part, label) for label in np.unique(part.labels)])

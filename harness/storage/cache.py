@@ -107,6 +107,12 @@ def remember(kind: str, key: str, value: object) -> None:
     write_atomically(cache_dir() / kind / key, bytes_digest(content).encode() + content)
 
 
+def mark_used(kind: str, key: str) -> None:
+    """Puts off the pruning of a remembered value."""
+    with suppress(PermissionError, FileNotFoundError):
+        os.utime(cache_dir() / kind / key)
+
+
 def recall(kind: str, key: str, value_type: type[T]) -> T:
     """What was last remembered; an empty value if that is absent or damaged."""
     path = cache_dir() / kind / key
@@ -114,8 +120,7 @@ def recall(kind: str, key: str, value_type: type[T]) -> T:
     checksum, content = stored[:32], stored[32:]
     if checksum != bytes_digest(content).encode():
         return value_type()
-    with suppress(PermissionError):
-        os.utime(path)
+    mark_used(kind, key)
     return msgspec.msgpack.decode(content, type=value_type)
 
 

@@ -24,7 +24,7 @@ def what_would_settle(found: Difference) -> str:
 
 
 def only_these_hospitals(names: Sequence[str]) -> str:
-    return f"This holds for {in_words(names)} only, not for hospitals in general." if names else ""
+    return f"Between hospitals, this holds for {in_words(names)} only." if names else ""
 
 
 def describe_lead(standings: Sequence[Standing]) -> str:
@@ -55,7 +55,7 @@ def describe_lead(standings: Sequence[Standing]) -> str:
     hospitals = [
         name for runs in leader.runs for name in next(iter(runs.values())).scores.per_source
     ]
-    return " ".join(filter(None, [sentence, only_these_hospitals(hospitals) * is_alone, remedy]))
+    return " ".join(filter(None, [sentence, only_these_hospitals(hospitals), remedy]))
 
 
 def _needs(folds: int | None) -> str:
