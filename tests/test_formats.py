@@ -16,7 +16,7 @@ from harness.plugin.discovery import select
 from harness.results import store
 from harness.results.records import FORMAT
 from tests.formats.skeletons import flesh_out
-from tests.helpers import ALL, ROOT, read_csv
+from tests.helpers import ALL, ROOT, read_csv, write_chests
 
 SAMPLES = ROOT / "tests" / "formats"
 PHANTOM = SAMPLES / "models-1" / "phantom.png"
@@ -64,9 +64,22 @@ def test_a_stored_model_of_each_format_gives_its_stored_probabilities(cli, sampl
     assert row["p_normal"] == pytest.approx(float(expected["p_normal"]), rel=1e-3)
 
 
+def test_a_stored_model_of_attributes_gives_its_stored_probabilities(cli):
+    with tarfile.open(SAMPLES / "models-3" / "attributes.tar.xz") as archive:
+        archive.extractall(cli.folder, filter="data")
+    harness.evaluate(
+        "attributes", write_chests(cli.folder / "new", 4, "lesion", seed=1), predictions="p.csv"
+    )
+    now, stored = (
+        [float(line["p_normal"]) for line in read_csv(path.read_text())]
+        for path in (cli.folder / "p.csv", SAMPLES / "models-3" / "attributes.csv")
+    )
+    assert now == pytest.approx(stored, abs=2e-6)
+
+
 def test_every_format_and_released_method_has_a_sample():
     assert all((SAMPLES / f"models-{n}").is_dir() for n in range(1, MODEL_FORMAT + 1))
-    sampled = {*SKELETONS, *(path.name for path in (SAMPLES / "models-1").iterdir())}
+    sampled = {*SKELETONS, *(path.stem for path in SAMPLES.glob("models-*/*.csv"))}
     assert sampled >= {*ALL, "reference"}
 
 

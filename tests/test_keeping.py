@@ -56,7 +56,7 @@ def test_an_absent_external_set_stays_with_the_model_that_scored_it(cli, patches
 
 def test_the_readmes_command_in_a_checkout_keeps_the_published_external_scores(real_data, cli):
     shutil.copytree(ROOT / "results", "results")
-    (row,) = harness.run("majority", "covidx", precision="float32").rows
+    (row,) = harness.run("majority", "covidx", folds=1, precision="float32").rows
     assert set(row["external"]) == {"radiography", "hannover"}
     assert not harness.verify().problems
 
@@ -119,8 +119,9 @@ def test_a_full_disk_during_a_second_run_leaves_the_first_result_whole(cli):
         cli.plugin("mine", in_predict=code)
         cli(f"{line} --out {out}")
     before = files_in(cli.folder / "results")
-    room = sum(map(len, before.values())) // 2
-    assert sorted(len(content) < room for content in before.values()) == [False, True]
+    *predictions, record = sorted(before, key=lambda path: len(before[path]))
+    room = (len(before[predictions[-1]]) + len(before[record])) // 2
+    assert str(record).endswith("mine.json")
     cli.plugin("mine", in_predict="probabilities = probabilities[:, ::-1]")
     printed = cli(
         line, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

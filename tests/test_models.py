@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import harness
-from harness.api.explanations import border_share
+from harness.api.explanations import border_mask, heat_share
 from harness.torchnet import explain
 from tests.helpers import PATCH_SIDE, PATCHES, Cli, noise, read_csv, write_image
 from tests.networks import stage_and_job
@@ -116,8 +116,8 @@ def test_grad_cam_agrees_with_the_grad_cam_package(name, index):
 def test_the_border_is_the_outer_eighth():
     heat = np.zeros((2, 64, 64))
     heat[0, 7, 30] = heat[1, 8, 30] = 1
-    assert border_share(heat) == 0.5
-    assert border_share(np.ones((1, 64, 64))) == 1 - 0.75**2
+    assert heat_share(heat, border_mask(64)) == 0.5
+    assert heat_share(np.ones((1, 64, 64)), border_mask(64)) == 1 - 0.75**2
 
 
 def test_layers_clusters_and_searches_are_drawn(demo_run, cli):

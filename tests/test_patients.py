@@ -159,7 +159,7 @@ def external_run(cli, ids, sources=("", ""), **options):
     put(cli.folder / "later", [f"{n}.png" for n in range(100, 170)])
     rows = [f"{140 + n}.png,a,{ids.format(n)},{sources[1]}" for n in range(30)]
     cli.write("later/manifest.csv", "\n".join(["path,label,patient,source", *rows]))
-    (row,) = harness.run("majority", "set", external=["later"], **options).rows
+    (row,) = harness.run("majority", "set", external=["later"], folds=1, **options).rows
     seen = {int(r["path"][:-4]) // 2 for r in harness.split("set") if r["split"] != "test"}
     (file,) = cli.folder.glob("results/*/*/*.on-later.csv")
     return row, seen, {int(line["path"][:-4]) - 140 for line in read_csv(file.read_text())}

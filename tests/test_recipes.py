@@ -377,5 +377,5 @@ def test_a_frame_is_read_as_the_same_manifest_would_be(cli, frame):
 def test_a_named_frame_is_one_data_set_whose_newest_run_answers(frame):
     for rows in (frame, frame[::2]):
         rows.attrs["name"] = "ward"
-        harness.run("majority", rows)
+        harness.run("majority", rows, folds=1)
     assert [(row["dataset"], row["n_test"]) for row in harness.leaderboard()] == [("ward", 12)]

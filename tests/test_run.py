@@ -17,7 +17,8 @@ def predictions_of(cli, row):
 
 def test_the_demo_prints_its_plan_its_progress_and_its_table(demo_run):
     printed, page = demo_run.printed, (demo_run.folder / "leaderboard.md").read_text()
-    assert printed.stderr.startswith("Plan: demo")
+    assert printed.stderr.startswith("Estimated time: about ")
+    assert "\nPlan: demo" in printed.stderr
     assert " left]" in printed.stderr
     for text in (printed.stdout, page):
         assert "synthetic, no pretrained weights" in text
@@ -175,7 +176,7 @@ method = Method(Input(16, min_size=16), Spy())
 
 def test_a_plugin_cannot_find_test_labels_through_its_arguments(cli, patches):
     cli.write("methods/spy.py", SPY)
-    cli(f"run --method spy --dataset {patches}")
+    cli(f"run --method spy --dataset {patches} --folds 1")
     calls = [json.loads(line) for line in (cli.folder / "spy.jsonl").read_text().splitlines()]
     train, val, test = 84, 12, 24
     assert calls[0]["call"] == "fit"

@@ -135,8 +135,7 @@ def explain_row(
         HeatMaps(runner.plugin, saved, grey, chosen.predicted, kinds, (mask, stride))
     )
 
-    explanations, border, edge = [], np.ones((saved.size,) * 2, bool), round(saved.size / 8)
-    border[edge:-edge, edge:-edge] = False
+    explanations, border = [], border_mask(saved.size)
     sampled = [masked[path] for path in tested.paths[np.sort(sample)] if masked]
     lungs = read_masks(root, sampled, saved.size) if masked else None
     for (drawn, stage), maps in found.items():
@@ -171,6 +170,13 @@ def explain_row(
             )
         )
     return explanations
+
+
+def border_mask(size: int) -> Array:
+    """The outer eighth on each side."""
+    border, edge = np.ones((size, size), bool), round(size / 8)
+    border[edge:-edge, edge:-edge] = False
+    return border
 
 
 def heat_share(maps: Array, inside: Array) -> float | None:

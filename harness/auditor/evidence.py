@@ -61,16 +61,18 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
     question = "What does a model score that sees only each image's border, or an 8x8 thumbnail?"
     step, strict = Step("Shortcuts", questions=[question]), runs.strict
     found = {row.label: row for row in runs.results.table_of(strict).scored} if strict else {}
+    scores = []
     for name in baselines:
         if strict and (baseline := found.get(name)):
             pairs = with_other_seeds(runs.results, (strict, baseline))
             margin = paired_difference([(a.predictions, b.predictions) for a, b in pairs])
-            alone = percent(baseline.scores.overall["balanced_accuracy"])
+            scores.append(baseline.scores.overall["balanced_accuracy"])
             step.findings.append(
-                f"{name} alone has a balanced accuracy of {alone}. The margin over it is "
-                f"{describe_difference(margin)}."
+                f"{name} alone has a balanced accuracy of {percent(scores[-1])}. "
+                f"The margin over it is {describe_difference(margin)}."
             )
-    step.gist += step.findings
+    if scores:
+        step.gist.append(step.findings[scores.index(max(scores))])
     if lacking := [name for name in baselines if name not in found]:
         step.commands.append(
             runs.command(lacking if strict else [runs.method, *lacking], STRICT, strict)

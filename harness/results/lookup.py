@@ -168,8 +168,8 @@ def _distance(row: Row, method: str, which: Which) -> tuple[int, ...]:
     experiment = row.experiment
     has_more_settings = bool(experiment.overrides.keys() - which.settings.keys())
     is_variant = has_more_settings or experiment.published != which.published
-    is_variant |= experiment.region != (which.region or WHOLE)
     return (
+        row.label != method and experiment.region != (which.region or WHOLE),
         row.label != method and (is_variant or experiment.backend not in ("", "torch")),
         list(PROTOCOLS).index(experiment.protocol),
         -list(BUDGETS).index(experiment.budget),
