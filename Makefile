@@ -2,11 +2,12 @@
 PYTHON ?= python3
 export VENV ?= .venv
 BIN := $(VENV)/bin
+USABLE := $(VENV)/.installed-to-use
 READY := $(VENV)/.installed
 
 .PHONY: demo test benchmarks install constraints test-lowest gpu-bundle gpu-check
 
-demo: $(READY)
+demo: $(USABLE)
 	$(BIN)/harness run --method all --dataset demo --budget smoke --out .demo
 
 test: $(READY)
@@ -41,7 +42,15 @@ constraints: $(READY)
 	$(BIN)/pip freeze --exclude-editable | grep -Ev '^(nvidia-|cuda-|triton=)' >> constraints.txt
 
 # As variables, the constraints also reach the environment in which pip builds the package.
+PIP := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt $(BIN)/pip
+
+# Python compiles the few modules that are imported, which is far quicker than compiling them all.
+$(USABLE): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --no-compile --editable .
+	touch $@
+
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt $(BIN)/pip install --editable '.[dev]'
-	touch $@
+	$(PIP) install --editable '.[dev]'
+	touch $@ $(USABLE)

@@ -17,6 +17,7 @@ from harness.execution.pool import LocalPool
 from harness.execution.progress import Progress
 from harness.execution.task_runner import TaskRunner
 from harness.experiment.fold_fitter import FoldFitter
+from harness.experiment.fold_progress import FoldProgress
 from harness.experiment.planner import describe
 from harness.experiment.training_plan import TrainingPlan
 from harness.plugin.discovery import select
@@ -100,7 +101,7 @@ def fitted(cli, **counts):
     with closing(LocalPool(["cpu"])) as pool:
         tasks = TaskRunner(pool, "golden", "torch")
         plan = TrainingPlan(experiment, plugin, describe(plugin, tasks), split, pool.hardware())
-        fold = FoldFitter(plan, 0, tasks, Progress()).run()
+        fold = FoldFitter(plan, 0, tasks, FoldProgress(plan, 0, Progress())).run()
     (stage,) = fold.record.stages
     return {
         "settings": [value for trial in stage.trials for value in trial.settings.values()],

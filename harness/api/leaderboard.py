@@ -35,6 +35,7 @@ def write_leaderboard(out: Path, say: Callable[[str], None] = lambda message: No
         results, path = read_results(out), free_path(out / FILE)
         if results.rows() or results.damaged or path.exists():
             write_output(path, render(results, built_in_claims()).encode())
+            results.cache.keep()
             if path.name != FILE:
                 say(f"The harness did not write {out / FILE}, so the leaderboard is in {path}.")
     return results
@@ -48,7 +49,7 @@ def verify(out: str | Path = ".") -> Verification:
     """Check every record and prediction against its digest, and recompute the leaderboard."""
     out = Path(out)
     with store.lock(out):
-        results, path = read_results(out), free_path(out / FILE)
+        results, path = read_results(out, afresh=True), free_path(out / FILE)
         written = path.read_text("utf-8", "replace") if path.is_file() else ""
     stored = [*(row.stored for row in results.rows()), *results.superseded]
     if not stored and not results.damaged and not written:

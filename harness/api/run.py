@@ -1,9 +1,7 @@
 """Running experiments."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +11,19 @@ from harness.api.leaderboard import write_leaderboard
 from harness.api.recorder import Recorder
 from harness.common.errors import InputError, MethodError
 from harness.data.frames import is_frame, manifest_of
-from harness.execution.devices import find_devices
+from harness.execution.devices import cpu_threads, cpu_workers, find_devices
 from harness.execution.pool import LocalPool, Pool
 from harness.execution.process import keras_backend
 from harness.execution.progress import Progress
-from harness.execution.task_runner import Deadline, TaskRunner
 from harness.experiment.experiment import Experiment, as_option
-from harness.experiment.fold_fitter import FittedFold, FoldFitter
+from harness.experiment.forecast import Forecast
 from harness.experiment.planner import Planner
+from harness.experiment.scheduler import fit_all, useful_workers
 from harness.experiment.suite import Suite, load_suite
 from harness.experiment.training_plan import TrainingPlan
 from harness.plugin.discovery import Methods, Plugin, select
 from harness.results import store
-from harness.results.durations import estimate_seconds
+from harness.results.durations import forecasts, total_seconds
 from harness.results.records import Result
 from harness.results.rows import Row
 from harness.results.suites import SuiteRecord, SuiteResults, save_record, suites_in
@@ -37,8 +35,6 @@ from harness.views.plans import describe_plans
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-Folds = list[Future[FittedFold]]
 
 
 @dataclass(frozen=True)
@@ -82,6 +78,7 @@ def run(
     suite: str | Path | None = None,
     refit: bool = False,
     device: str = "auto",
+    workers: int | None = None,
     timeout: float | None = None,
     cluster: str | None = None,
     out: str | Path = ".",
@@ -93,6 +90,7 @@ def run(
     A method is a name or a `Method`, and a data set may be a DataFrame in a manifest's form.
     A `suite` takes the data set's place. The options are the other fields of `Experiment`, and
     `seed` may be a list. A method that fails gives a row with `error`.
+    On a CPU, `workers` fits run side by side; by default, as many as the run can keep busy.
     With `refit`, a stored result's models are fitted again if they have left the cache.
     """
     out, progress = Path(out), progress or Progress()
@@ -105,6 +103,8 @@ def run(
     requests = [[_Request.of(each) for each in runs] for runs in experiments]
     if timeout is not None and not 0 < timeout < float("inf"):
         raise InputError(f"--timeout takes a positive number of seconds, not {timeout}.")
+    if workers is not None and not (type(workers) is int and 1 <= workers <= cpu_threads()):
+        raise InputError(f"--workers takes 1 to {cpu_threads()}, the cores at hand, not {workers}.")
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must be a folder, and {out} is a file.")
 
@@ -118,8 +118,8 @@ def run(
             record = _suite_record(declared, str(suite), options, [runs[0] for runs in recorders])
             save_record(out, record)
         every = [recorder for runs in recorders for recorder in runs]
-        pending = _announce(every, pool, progress, refit, out)
-        _fit(pending, pool, progress, timeout)
+        pending, folds = _announce(every, pool, workers, progress, refit, out)
+        _fit(pending, folds, pool, progress, timeout)
 
     results, paths = write_leaderboard(out, progress.say), {p for r in every for p in r.paths}
     rows = [row for row in results.rows() if row.stored.path in paths]
@@ -178,8 +178,13 @@ def _pool(cluster: str | None, device: str, progress: Progress) -> Pool:
 
 
 def _announce(
-    recorders: Sequence[Recorder], pool: Pool, progress: Progress, refit: bool, out: Path
-) -> dict[TrainingPlan, Recorder]:
+    recorders: Sequence[Recorder],
+    pool: Pool,
+    workers: int | None,
+    progress: Progress,
+    refit: bool,
+    out: Path,
+) -> tuple[dict[TrainingPlan, Recorder], list[Forecast]]:
     """Tell of the plans and their time, record those that cannot start, and give those to fit."""
     plans: dict[object, tuple[TrainingPlan, Recorder]] = {}
     failures = []
@@ -194,11 +199,17 @@ def _announce(
     pending = {plan: own for plan, own in plans.values() if refit or not own.reuse(plan)}
     for plan in (each for each in pending if each.region.by_masks):
         _ = [view.file for view in plan.views]  # A bad mask is bad input, not a method's failure.
-    seconds = estimate_seconds(list(pending), _earlier(out)) if pending else 0
-    progress.say(describe_plans([plan for plan, _ in plans.values()], list(pending), seconds))
+    every, sharing = [plan for plan, _ in plans.values()], 1
+    if isinstance(pool, LocalPool):
+        # Stored plans count too, so that a resumed run rounds as an unbroken one does.
+        sharing = pool.share_cpu(workers or cpu_workers(useful_workers(every)))
+    complete = {own.with_earlier_external_sets(plan): own for plan, own in pending.items()}
+    folds = forecasts(list(complete), _earlier(out) if pending else [], cpu_threads() // sharing)
+    seconds = total_seconds(folds) / max(1, min(len(pool.hardware().names), len(folds)))
+    progress.say(describe_plans(every, list(pending), seconds, sharing))
     for recorder, experiment, failure in failures:
         recorder.fail(experiment, failure)
-    return {own.with_earlier_external_sets(plan): own for plan, own in pending.items()}
+    return complete, folds
 
 
 def _earlier(out: Path) -> list[Result]:
@@ -211,30 +222,20 @@ def _earlier(out: Path) -> list[Result]:
 
 
 def _fit(
-    pending: dict[TrainingPlan, Recorder], pool: Pool, progress: Progress, timeout: float | None
+    pending: dict[TrainingPlan, Recorder],
+    folds: Sequence[Forecast],
+    pool: Pool,
+    progress: Progress,
+    timeout: float | None,
 ) -> None:
     """Fit every fold, and record each plan as its last fold ends."""
-    fitters = []
-    for plan in pending:
-        deadline, backend = Deadline(timeout), plan.experiment.backend or keras_backend()
-        for number in range(len(plan.split.folds)):  # Each gets a worker process of its own.
-            tasks = TaskRunner(pool, f"{plan.key} {number}", backend, deadline)
-            fitters.append(FoldFitter(plan, number, tasks, progress))
     batch = max((plan.experiment.trial_batch for plan in pending), default=1)
-    threads = ThreadPoolExecutor(max(1, len(pool.hardware().names) // batch))
-    folds, plan_of = defaultdict[TrainingPlan, Folds](list), {}
-    try:
-        for fitter in fitters:
-            future = threads.submit(fitter.run, list(folds[fitter.plan]))
-            folds[fitter.plan].append(future)
-            plan_of[future] = fitter.plan
-        for plan in map(plan_of.__getitem__, as_completed(plan_of)):
-            if plan in folds and all(fold.done() for fold in folds[plan]):
-                try:
-                    pending[plan].save(plan, [fold.result() for fold in folds.pop(plan)])
-                except OSError:
-                    raise  # A full disk would fail every row.
-                except Exception as error:
-                    pending[plan].fail(plan.experiment, error)
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    workers = max(1, len(pool.hardware().names) // batch)
+    with closing(fit_all(folds, pool, workers, progress, timeout)) as ended:
+        for plan, futures in ended:
+            try:
+                pending[plan].save(plan, [fold.result() for fold in futures])
+            except OSError:
+                raise  # A full disk would fail every row.
+            except Exception as error:
+                pending[plan].fail(plan.experiment, error)

@@ -43,6 +43,10 @@ def run(
     ] = None,
     external: Annotated[str | None, Option(help="Also score on these data sets: A,B.")] = None,
     device: shared.Device = "auto",
+    workers: Annotated[
+        int | None,
+        Option(help="Fits side by side on a CPU.  [default: as the run and memory allow]"),
+    ] = None,
     precision: Annotated[str, Option(help="Of training: auto, float32 or bfloat16.")] = "auto",
     plain: Annotated[bool, Option("--plain", help="Turn off every speed-up.")] = False,
     timeout: Annotated[float | None, Option(help="The most seconds for each method.")] = None,

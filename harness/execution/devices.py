@@ -12,10 +12,16 @@ from pathlib import Path
 
 import msgspec
 
-from harness.common.errors import InputError
+from harness.common.errors import InputError, counted
 from harness.common.threads import cpu_count
 
 _PROBE_SECONDS = 300
+_WORKER_MEMORY = 7 * 10**9
+"""Twice the peak of the hungriest built-in method at the quick budget."""
+_MEMORY_LIMITS = [
+    Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
+]
+"""A container's, under either version of control groups."""
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -36,9 +42,27 @@ def cpu_name() -> str:
     return _cpu_info().get("model name") or platform.machine()
 
 
-def cpu_description() -> str:
-    threads = os.environ.get("OMP_NUM_THREADS") or cpu_count()
-    return f"{cpu_name()}, {threads} {'thread' if str(threads) == '1' else 'threads'}"
+def cpu_threads() -> int:
+    """How many a run may use, for all its workers together."""
+    given = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return int(given) if given.isdecimal() and int(given) else cpu_count()
+
+
+def cpu_description(threads: int = 0) -> str:
+    return f"{cpu_name()}, {counted(threads or cpu_threads(), 'thread')}"
+
+
+def cpu_workers(most: int) -> int:
+    """The most that fit in memory, and share the cores with at most a tenth left idle."""
+    threads = cpu_threads()
+    allowed = range(2, min(most, threads, cpu_count(), _memory() // _WORKER_MEMORY) + 1)
+    return max((count for count in allowed if threads % count <= threads / 10), default=1)
+
+
+def _memory() -> int:
+    limits = [path.read_text().strip() for path in _MEMORY_LIMITS if path.is_file()]
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([installed, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def cpu_has_bfloat16() -> bool:

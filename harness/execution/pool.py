@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from harness.execution.devices import describe_device, has_bfloat16
+from harness.execution.devices import cpu_threads, describe_device, has_bfloat16
 from harness.execution.process import OnImages, WorkerProcess
 from harness.execution.task import Call, R, Reply
 
@@ -35,6 +35,8 @@ class _Slot:
     device: str
     process: WorkerProcess | None = None
     busy: bool = False
+    threads: int = 0
+    """Its share of the CPU; 0 for all of it."""
 
     def vacate(self) -> None:
         if self.process:
@@ -52,6 +54,13 @@ class LocalPool:
         devices = [slot.device for slot in self._slots]
         names = tuple(map(describe_device, devices))
         return Hardware(names, all(map(has_bfloat16, devices)), has_bfloat16("cpu"))
+
+    def share_cpu(self, workers: int) -> int:
+        """Before any call, split the cores among so many workers. It gives how many share them."""
+        if workers == 1 or self._slots[0].device != "cpu":
+            return 1
+        self._slots = [_Slot("cpu", threads=cpu_threads() // workers) for _ in range(workers)]
+        return workers
 
     def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
         slot = self._take(call)
@@ -101,6 +110,6 @@ class LocalPool:
             slot = max(free, key=lambda slot: (is_warm(slot), slot.process is None))
             if not is_warm(slot):
                 slot.vacate()
-                slot.process = WorkerProcess(slot.device, call)
+                slot.process = WorkerProcess(slot.device, call, slot.threads)
             slot.busy = True
             return slot

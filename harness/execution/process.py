@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
-from harness.execution.devices import describe_device
+from harness.execution.devices import cpu_description, describe_device
 from harness.execution.task import Call, R, Reply
 from harness.storage.folders import PACKAGE
 
@@ -24,7 +24,13 @@ WORKER_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     # NumPy and SciPy each bring an OpenBLAS, whose idle threads otherwise spin against each other.
     "OPENBLAS_THREAD_TIMEOUT": "12",
+    # A thread that spins for long at a barrier starves its partner when another program is busy.
+    "GOMP_SPINCOUNT": "3000",
 }
+_THREAD_COUNTS = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"),
+    *("OPENCV_FOR_THREADS_NUM", "TF_NUM_INTRAOP_THREADS"),
+)
 
 
 def keras_backend() -> str:
@@ -32,8 +38,9 @@ def keras_backend() -> str:
 
 
 class WorkerProcess:
-    def __init__(self, device: str, call: Call[Any]) -> None:
-        self.owner = call.owner
+    def __init__(self, device: str, call: Call[Any], threads: int = 0) -> None:
+        """`threads` is for a process that shares the CPU with others."""
+        self.owner, self._shares_cpu = call.owner, bool(threads)
         self._timed_out = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
         self._process = subprocess.Popen(
@@ -41,7 +48,7 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_environment(device, call.backend) | {"HARNESS_CACHE": str(call.cache)},
+            env=_environment(device, call.backend, threads) | {"HARNESS_CACHE": str(call.cache)},
             cwd=call.folder if call.folder.is_dir() else None,
             start_new_session=True,  # Ctrl-C reaches the coordinator alone, which ends the group.
         )
@@ -89,7 +96,8 @@ class WorkerProcess:
     def _cause_of_death(self) -> str:
         code = self._process.wait()
         if code == -signal.SIGKILL:
-            return "killed (SIGKILL), most likely for running out of memory"
+            remedy = "; --workers 1 needs less" if self._shares_cpu else ""
+            return f"killed (SIGKILL), most likely for running out of memory{remedy}"
         if code < 0:
             return f"crashed: {signal.strsignal(-code)} ({signal.Signals(-code).name})"
         return f"its process exited with code {code}"
@@ -100,7 +108,7 @@ class WorkerProcess:
         return tail.decode(errors="replace")
 
 
-def _environment(device: str, backend: str) -> dict[str, str]:
+def _environment(device: str, backend: str, threads: int) -> dict[str, str]:
     """A worker sees its one GPU as the only one, so that every library uses it."""
     kind, _, index = device.partition(":")
     visible = index
@@ -110,9 +118,13 @@ def _environment(device: str, backend: str) -> dict[str, str]:
     if (PACKAGE.parent / "pyproject.toml").is_file():  # A checkout need not be installed.
         paths = [environment.get("PYTHONPATH"), str(PACKAGE.parent)]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if threads:
+        environment |= dict.fromkeys(_THREAD_COUNTS, str(threads))
     return environment | {
         "HARNESS_WORKER_DEVICE": kind,
-        "HARNESS_WORKER_DEVICE_NAME": describe_device(device),
+        "HARNESS_WORKER_DEVICE_NAME": cpu_description(threads)
+        if threads
+        else describe_device(device),
         "CUDA_VISIBLE_DEVICES": visible,
         "KERAS_BACKEND": backend,
         "KERAS_TORCH_DEVICE": kind,

@@ -6,7 +6,12 @@ import msgspec
 
 from harness.common.errors import InputError
 
-_LIMITS = {"resolution": 2048, "head_rows": 50_000, "images_per_epoch": 10_000_000}
+_LIMITS = {
+    "resolution": 2048,
+    "trial_scale": 100,
+    "head_rows": 50_000,
+    "images_per_epoch": 10_000_000,
+}
 
 
 class Budget(msgspec.Struct, frozen=True, kw_only=True):
@@ -16,6 +21,8 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True):
     resolution: int | None = None
     trials: int | None = None
     trial_epochs: int | None = None
+    trial_scale: int = 100
+    """The side of a network's images in a trial, in percent of that in its final fit."""
     epochs: int | None = None
     images_per_epoch: int | None = None
     head_trials: int | None = None
@@ -63,7 +70,8 @@ BUDGETS = {
             name="quick",
             resolution=128,
             trials=6,
-            trial_epochs=2,
+            trial_epochs=1,
+            trial_scale=50,
             epochs=10,
             images_per_epoch=1536,
             head_trials=20,
@@ -73,6 +81,7 @@ BUDGETS = {
             name="standard",
             trials=30,
             trial_epochs=4,
+            trial_scale=50,
             epochs=20,
             images_per_epoch=2048,
             head_trials=30,

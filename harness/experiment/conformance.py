@@ -19,6 +19,7 @@ from harness.execution.progress import Progress
 from harness.execution.task_runner import TaskRunner
 from harness.experiment.experiment import Experiment
 from harness.experiment.fold_fitter import FoldFitter
+from harness.experiment.fold_progress import FoldProgress
 from harness.experiment.planner import describe
 from harness.experiment.tasks.describe import MethodDescription
 from harness.experiment.tasks.fit import OUTPUTS
@@ -75,9 +76,9 @@ class ConformanceCheck:
         split, hardware = _generated_split(self.tasks.cache, classes), tasks.pool.hardware()
         declared = (experiment, self.plugin, self.method)
         plan = TrainingPlan(*declared, split, hardware, keeps_outputs=True)
-        fitter = FoldFitter(plan, 0, tasks, Progress())
+        fitter = FoldFitter(plan, 0, tasks, FoldProgress(plan, 0, Progress()))
         for stage in stages:
-            fitter.fit(stage, *fitter.choose_settings(stage))
+            fitter.search_and_fit(stage)
         folders = [Path(stage.folder).parent for stage in fitter.saved.stages.values()]
         return fitter, [np.load(folder / OUTPUTS) for folder in folders]
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from harness.execution.process import OnImages
 from harness.execution.progress import Progress
+from harness.experiment.forecast import Forecast
 from harness.experiment.records import Fit, Trial
 from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.training_plan import TrainingPlan
@@ -14,55 +15,65 @@ FINAL_FIT = -1
 
 
 class FoldProgress:
-    def __init__(self, plan: TrainingPlan, fold: int, progress: Progress) -> None:
+    """Without a forecast, it only tells the news."""
+
+    def __init__(
+        self, plan: TrainingPlan, fold: int, progress: Progress, forecast: Forecast | None = None
+    ) -> None:
         self.plan, self.fold, self.progress = plan, fold, progress
-        self._expected = []
-        for stage in plan.method.stages:
-            budget, searches = plan.budget(stage, fold), plan.searches_in(fold)
-            epochs = dict.fromkeys(range(budget.trials if searches else 0), budget.trial_epochs)
-            for trial, count in (epochs | {FINAL_FIT: budget.epochs}).items():
-                self._expected.append(self._task(stage, trial))
-                progress.expect(self._expected[-1], count * self._epoch_work(stage))
+        self._rest = (plan.key, fold)
+        self._expected: dict[Hashable, float] = {self._rest: forecast.rest} if forecast else {}
+        for name, seconds in forecast.stages.items() if forecast else ():
+            trials = dict.fromkeys(range(seconds.trials), seconds.trial)
+            for trial, each in (trials | {FINAL_FIT: seconds.fit}).items():
+                self._expected[self._task(name, trial)] = each
+        for task, each in self._expected.items():
+            progress.expect(task, each)
 
     def counter(self, stage: StageDescription, trial: int) -> OnImages:
-        task, activity = self._task(stage, trial), self._activity(stage, trial)
-        per_image = self._epoch_work(stage) / self.plan.budget(stage, self.fold).images_per_epoch
+        task, activity = self._task(stage.name, trial), self._activity(stage, trial)
+        budget = self.plan.budget(stage, self.fold)
+        epochs = budget.epochs if trial == FINAL_FIT else budget.trial_epochs
+        per_image = self._expected.get(task, 0) / (epochs * budget.images_per_epoch)
         self.progress.show_activity(activity)
         return lambda images: self.progress.advance(task, images * per_image, activity)
 
     def finish(self, stage: StageDescription, trial: int, outcome: Trial | Fit | None) -> None:
         """`outcome` is None where it came from the cache."""
-        task, activity = self._task(stage, trial), self._activity(stage, trial)
-        stopped = isinstance(outcome, Trial) and outcome.status == "pruned"
-        if outcome and not stopped:  # Heads, and a cluster's tasks, do not report as they go.
+        task, activity = self._task(stage.name, trial), self._activity(stage, trial)
+        if outcome:  # Heads, and a cluster's tasks, do not report as they go.
             self.progress.advance(task, math.inf, activity)
+            self.progress.advance(self._rest, math.inf, activity)
         self.progress.drop(task)
         if isinstance(outcome, Trial) and outcome.error:
             self.progress.say(f"{activity} failed: {outcome.error}")
         elif outcome and stage.in_epochs:
+            stopped = isinstance(outcome, Trial) and outcome.status == "pruned"
             news = f"validation loss {min(outcome.losses):.3f}" if outcome.losses else "diverged"
             self.progress.say(f"{activity}: {news}{', stopped early' if stopped else ''}")
+
+    def say_enlarged(self, stage: StageDescription, size: int) -> None:
+        self.progress.say(
+            f"{self._subject(stage)}: a trial failed at {size} px, so the search starts again at "
+            f"{self.plan.size} px."
+        )
 
     def close(self) -> None:
         for task in self._expected:
             self.progress.drop(task)
 
-    def _epoch_work(self, stage: StageDescription) -> float:
-        """A rough cost, in training images of 128 px."""
-        budget = self.plan.budget(stage, self.fold)
-        if stage.in_epochs:
-            return budget.images_per_epoch * (self.plan.size / 128) ** 2
-        return 3 * math.sqrt(budget.rows) if stage.upstream else 10
+    def _task(self, stage: str, trial: int) -> Hashable:
+        return self.plan.stage_work(stage, self.fold), trial
 
-    def _task(self, stage: StageDescription, trial: int) -> Hashable:
-        data = (self.plan.method.input_id, self.plan.region, self.plan.split.fingerprint, self.fold)
-        return self.plan.stage_keys[stage.name], data, trial
-
-    def _activity(self, stage: StageDescription, trial: int) -> str:
+    def _subject(self, stage: StageDescription) -> str:
         words = [self.plan.experiment.label]
         if len(self.plan.split.folds) > 1:
             words.append(f"fold {self.fold + 1}")
         if len(self.plan.method.stages) > 1:
             words.append(stage.name)
+        return " ".join(words)
+
+    def _activity(self, stage: StageDescription, trial: int) -> str:
         trials = self.plan.budget(stage, self.fold).trials
-        return " ".join([*words, "fit" if trial == FINAL_FIT else f"trial {trial + 1}/{trials}"])
+        step = "fit" if trial == FINAL_FIT else f"trial {trial + 1}/{trials}"
+        return f"{self._subject(stage)} {step}"

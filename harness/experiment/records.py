@@ -58,6 +58,8 @@ class StageRecord(_Record, frozen=True, kw_only=True):
     reads_pixels: bool
     settings: dict[str, Value]
     trials: list[Trial]
+    trial_resolution: int = 0
+    """0 if it is that of the final fit."""
     fit: Fit
     feature_seconds: float
     """Spent on getting this stage's input from upstream."""

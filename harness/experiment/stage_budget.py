@@ -15,6 +15,7 @@ from harness.plugin.space import Space
 
 MOST_PASSES_PER_EPOCH = 4
 """A small set is not drawn more often than this in one epoch."""
+LEAST_TRIAL_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ def resolution(method: MethodDescription, experiment: Experiment) -> int:
     if "resolution" not in experiment.settings:
         wanted = min(wanted, method.size)
     return max(wanted, method.min_size)
+
+
+def trial_resolution(method: MethodDescription, experiment: Experiment) -> int:
+    size = resolution(method, experiment)
+    scaled = size * experiment.counts().trial_scale // 100
+    return min(size, max(scaled, method.min_size, LEAST_TRIAL_SIZE))
 
 
 def require_resolution(methods: Mapping[str, MethodDescription], experiment: Experiment) -> None:

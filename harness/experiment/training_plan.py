@@ -1,6 +1,6 @@
 """A plan: an experiment with its split, weights and counts settled, before any training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from harness.experiment.cache_keys import plugin_key
 from harness.experiment.experiment import Experiment
 from harness.experiment.external_sets import ExternalSet
 from harness.experiment.overrides import overridden_space
-from harness.experiment.stage_budget import StageBudget, resolution, stage_budget
+from harness.experiment.stage_budget import StageBudget, resolution, stage_budget, trial_resolution
 from harness.experiment.tasks.describe import MethodDescription, StageDescription
 from harness.experiment.view import View
 from harness.plugin import PaperProtocol, Setup
@@ -43,6 +43,10 @@ class TrainingPlan:
     def size(self) -> int:
         return resolution(self.method, self.experiment)
 
+    def trial_size(self, stage: StageDescription) -> int:
+        is_scaled = stage.in_epochs and not stage.upstream and not self.method.reads_attributes
+        return trial_resolution(self.method, self.experiment) if is_scaled else self.size
+
     @cached_property
     def views(self) -> list[View]:
         """Of its own data, and then of each external set."""
@@ -65,6 +69,12 @@ class TrainingPlan:
     def searches_in(self, fold: int) -> bool:
         """Whether the fold chooses its own settings. If not, it takes the first fold's."""
         return fold == 0 or self.experiment.published or not self.experiment.rules.shares_search
+
+    def shares_features(self, stage: StageDescription) -> bool:
+        """Whether it learns nothing, and the folds need its features of every image as it is."""
+        folds = self.split.folds
+        needs_all = len(folds) > 1 or len(folds[0].train) <= self.experiment.counts().head_rows
+        return stage.is_frozen and needs_all and self.experiment.rules.is_ranked
 
     def must_read(self, stage: StageDescription) -> list[str]:
         """The settings that `--set` fixed, unless a searched one may decide if they are read."""
@@ -109,7 +119,17 @@ class TrainingPlan:
     @cached_property
     def stage_keys(self) -> dict[str, str]:
         """For each stage, a digest of all that shapes it but its data, counts and settings."""
-        shared = (plugin_key(self.plugin), self.method.augmentation, self.experiment.seed)
+        return {name: digest(key, self.experiment.seed) for name, key in self.code_keys.items()}
+
+    def stage_work(self, stage: str, fold: int) -> Hashable:
+        """Equal for the plans of a run that share this stage's search and fit."""
+        data = (self.method.input_id, self.region, self.split.fingerprint, fold)
+        return self.stage_keys[stage], data, self.experiment.counts(), self.experiment.variant
+
+    @cached_property
+    def code_keys(self) -> dict[str, str]:
+        """As `stage_keys`, for any seed."""
+        shared = (plugin_key(self.plugin), self.method.augmentation)
         machine = (self.precision, self.experiment.plain, sorted(set(self.hardware.names)))
         return {
             stage.name: digest(

@@ -58,6 +58,11 @@ class Stage(ABC):
         """Whether it computes on the GPU that it is given."""
         return "torch" in sys.modules
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it learns nothing from its images, so that folds may share its features."""
+        return False
+
     def __init__(self, *upstream: "Stage", name: str = "") -> None:
         """A stage gets the features of its upstream stages or, if it has none, pixels."""
         self.upstream = upstream

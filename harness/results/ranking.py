@@ -6,6 +6,7 @@ from statistics import fmean
 
 from harness.results.rows import Row
 from harness.scoring.retraining import ALPHA, Estimate, holm, over_fits, weighted_sum
+from harness.storage.digests import digest
 
 Runs = Mapping[int, Row]
 """One method's results in one experiment, by seed."""
@@ -61,8 +62,12 @@ def mean_score(runs: Runs) -> float:
 
 
 def _difference(one: Runs, other: Runs) -> Estimate | None:
-    by_seed = [
-        [a - b for a, b in zip(one[seed].influences, other[seed].influences, strict=True)]
-        for seed in sorted(one.keys() & other.keys())
-    ]
-    return over_fits(by_seed) if by_seed else None
+    if not (pairs := [(one[seed], other[seed]) for seed in sorted(one.keys() & other.keys())]):
+        return None
+
+    def compute() -> Estimate:
+        return over_fits(
+            [[x - y for x, y in zip(a.influences, b.influences, strict=True)] for a, b in pairs]
+        )
+
+    return pairs[0][0].cache.get(digest([(a.key, b.key) for a, b in pairs]), Estimate, compute)

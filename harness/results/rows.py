@@ -1,6 +1,6 @@
 """A result as a row of a table: its scores and its cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -13,11 +13,13 @@ from harness.common.class_names import COVID, meaning
 from harness.experiment.experiment import Experiment
 from harness.experiment.records import StageRecord
 from harness.results.records import Result
+from harness.results.score_cache import ScoreCache
 from harness.results.store import TEST, Stored, predictions_path
 from harness.scoring import metrics
 from harness.scoring.influence import Influence, influences
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import Scores, score
+from harness.storage.digests import digest
 
 _NAMING_FIELDS = ("method", "variant", "protocol", "budget", "folds", "region", "seed", "command")
 STILL_FALLING = 0.98
@@ -39,9 +41,21 @@ class Cost(msgspec.Struct, frozen=True):
     device: str
 
 
+class _Summary(msgspec.Struct, frozen=True):
+    """All that a table takes from a result's predictions."""
+
+    scores: Scores
+    fold_accuracies: list[float]
+    leaks: dict[str, list[int]]
+    """Of each kind, by class."""
+    external: dict[str, Scores]
+    pooled_external: Scores | None
+
+
 @dataclass(eq=False)
 class Row:
     stored: Stored
+    cache: ScoreCache = field(default_factory=ScoreCache)
     rank: int | None = None
     level_with_leader: bool = False
     """Whether it cannot be told from the leader, as holds for all that were fitted just once."""
@@ -65,7 +79,32 @@ class Row:
         return [stage for fold in self.result.folds for stage in fold.stages]
 
     @cached_property
+    def key(self) -> str:
+        """A digest of its predictions, and of how they are scored."""
+        return digest(self.result.files, self.result.headline, self.experiment.protocol)
+
+    @cached_property
+    def _summary(self) -> _Summary:
+        def compute() -> _Summary:
+            own, external = self.predictions, list(self.external.values())
+            leaks = {
+                kind: np.bincount(
+                    own.labels[own.leaks == kind], minlength=len(own.classes)
+                ).tolist()
+                for kind in ("copy", "patient")
+            }
+            by_name = {name: score(each) for name, each in self.external.items()}
+            pooled = score(Predictions.joined(external)) if external else None
+            return _Summary(score(own), self._fold_accuracies, leaks, by_name, pooled)
+
+        return self.cache.get(self.key, _Summary, compute)
+
+    @property
     def fold_accuracies(self) -> list[float]:
+        return self._summary.fold_accuracies
+
+    @cached_property
+    def _fold_accuracies(self) -> list[float]:
         every = self.stored.predictions
         return [float(every.correct[every.folds == fold].mean()) for fold in np.unique(every.folds)]
 
@@ -76,12 +115,12 @@ class Row:
         if headline == "mean":
             return every
         return every.where(
-            every.folds == (0 if headline == "first" else np.argmax(self.fold_accuracies))
+            every.folds == (0 if headline == "first" else np.argmax(self._fold_accuracies))
         )
 
-    @cached_property
+    @property
     def scores(self) -> Scores:
-        return score(self.predictions)
+        return self._summary.scores
 
     @property
     def ranking_score(self) -> float:
@@ -100,13 +139,13 @@ class Row:
     def external(self) -> dict[str, Predictions]:
         return {each.name: self.stored.read(each.name) for each in self.result.external}
 
-    @cached_property
+    @property
     def external_scores(self) -> dict[str, Scores]:
-        return {name: score(predictions) for name, predictions in self.external.items()}
+        return self._summary.external
 
-    @cached_property
+    @property
     def pooled_external(self) -> Scores | None:
-        return score(Predictions.joined(list(self.external.values()))) if self.external else None
+        return self._summary.pooled_external
 
     @property
     def validation_balanced_accuracy(self) -> float:
@@ -126,19 +165,16 @@ class Row:
 
     def leak_counts(self, label: int | None = None) -> dict[str, int]:
         """Test images with a copy in training, and others whose patient is there."""
-        predictions = self.predictions
-        leaks = (
-            predictions.leaks if label is None else predictions.leaks[predictions.labels == label]
-        )
-        return {kind: int((leaks == kind).sum()) for kind in ("copy", "patient")}
+        leaks = self._summary.leaks.items()
+        return {kind: sum(counts) if label is None else counts[label] for kind, counts in leaks}
 
     def covid_leaks(self) -> tuple[int, int] | None:
         """How many COVID-19 test images leaked in either way, and how many there are."""
-        meanings = [meaning(name) for name in self.predictions.classes]
+        meanings = [meaning(name) for name in self.scores.classes]
         if COVID not in meanings:
             return None
         label = meanings.index(COVID)
-        return sum(self.leak_counts(label).values()), int(self.predictions.confusion[label].sum())
+        return sum(self.leak_counts(label).values()), sum(self.scores.confusion[label])
 
     @cached_property
     def cost(self) -> Cost:

@@ -82,7 +82,10 @@ def slug(text: str) -> str:
 def table_key(result: Result) -> str:
     """Equal for results on the same images, classes, split and budget."""
     data, experiment = result.data, result.experiment
-    shared = (experiment.protocol, experiment.folds, experiment.seed, result.budget, result.split)
+    budget = msgspec.structs.asdict(result.budget)
+    if budget["trial_scale"] == 100:  # Folders that were named before this count keep their names.
+        del budget["trial_scale"]
+    shared = (experiment.protocol, experiment.folds, experiment.seed, budget, result.split)
     return digest(data.fingerprint, data.classes, data.pretrained, shared)
 
 

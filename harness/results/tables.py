@@ -14,6 +14,7 @@ from harness.results.history import current, on_one_data_set
 from harness.results.ranking import Standing, rank
 from harness.results.records import Data, Result
 from harness.results.rows import Row
+from harness.results.score_cache import ScoreCache
 from harness.results.series import Series, series_of
 from harness.storage.folders import shipped_results_dir
 
@@ -83,6 +84,7 @@ class Results:
     damaged: dict[Path, str]
     superseded: list[store.Stored]
     """Still on disk, but a later run of their experiment answers."""
+    cache: ScoreCache
 
     def rows(self, with_shipped: bool = False) -> list[Row]:
         """With their ranks."""
@@ -99,8 +101,12 @@ def across_seeds(tables: Iterable[Table]) -> list[Series]:
     return list({table.series: None for table in tables if table.series and table.series.standings})
 
 
-def read_results(out: Path) -> Results:
-    """The results in `out`, and those shipped in the package that `out` has not replaced."""
+def read_results(out: Path, afresh: bool = False) -> Results:
+    """The results in `out`, and those shipped in the package that `out` has not replaced.
+
+    With `afresh`, no score is taken from the cache.
+    """
+    cache = ScoreCache(None if afresh else out)
     with store.lock(out):
         stored, damaged = store.load_all(out / "results")
     own, shipped = current(stored), []
@@ -109,7 +115,7 @@ def read_results(out: Path) -> Results:
     members: dict[tuple[str, str], dict[object, Row]] = defaultdict(dict)
     for each in (*own, *shipped):
         rows = members[each.result.data.name, store.table_key(each.result)]
-        rows.setdefault((each.result.label, bool(each.result.error)), Row(each))
+        rows.setdefault((each.result.label, bool(each.result.error)), Row(each, cache))
     tables = [
         Table(key, sorted(rows.values(), key=lambda row: row.label), name)
         for (name, key), rows in members.items()
@@ -119,7 +125,7 @@ def read_results(out: Path) -> Results:
         for table in series.tables:
             table.series = series
     superseded = sorted(set(stored) - set(own), key=lambda each: each.path)
-    return Results(out, sorted(tables, key=_order), damaged, superseded)
+    return Results(out, sorted(tables, key=_order), damaged, superseded, cache)
 
 
 def title(experiment: Experiment, data: Data, data_name: str = "") -> str:

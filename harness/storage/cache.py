@@ -25,7 +25,7 @@ SEAL = "seal.json"
 KINDS = (
     *("pixels", "models", "outputs", "trials", "timings", "weights"),
     *("files", "duplicates", "phantoms", "methods", "verdicts", "scratch", "frames"),
-    *("thumbnails", "keypoints", "indexes", "seen"),
+    *("thumbnails", "keypoints", "indexes", "seen", "scores"),
 )
 """The only folders that are measured and pruned, whatever else HARNESS_CACHE holds."""
 

@@ -36,6 +36,11 @@ class FrozenNetwork(Stage):
     def build(self, setup: Setup) -> nn.Module:
         """A network from normalised images (n, channels, size, size) to logits (n, classes)."""
 
+    @property
+    def is_frozen(self) -> bool:
+        has_own = (overrides(self, FrozenNetwork, name) for name in ("fit", "load"))
+        return not self.upstream and not any(has_own)
+
     def fit(self, job: Job) -> Model:
         network = self._built(job)
         return TorchModel(network, self._normaliser(network, job), self.feature_layer, job)

@@ -16,10 +16,10 @@ from harness.views.text import Grid, duration
 
 
 def describe_plans(
-    plans: Sequence[TrainingPlan], pending: Sequence[TrainingPlan], seconds: float
+    plans: Sequence[TrainingPlan], pending: Sequence[TrainingPlan], seconds: float, workers: int
 ) -> str:
     """The time comes first. Seeds that have the same work to do share a table."""
-    blocks = [_estimate(pending, seconds)] if pending else []
+    blocks = [_estimate(pending, seconds, workers)] if pending else []
     tables = defaultdict[object, dict[int, list[TrainingPlan]]](dict)
     for plan in plans:
         each = plan.experiment
@@ -38,8 +38,9 @@ def describe_plans(
     return "\n\n".join(blocks) + "\n"
 
 
-def _estimate(pending: Sequence[TrainingPlan], seconds: float) -> str:
-    sentence = f"Estimated time: about {duration(float(f'{seconds:.2g}'))}."
+def _estimate(pending: Sequence[TrainingPlan], seconds: float, workers: int) -> str:
+    sharing = f", with {workers} fits side by side" if workers > 1 else ""
+    sentence = f"Estimated time: about {duration(float(f'{seconds:.2g}'))}{sharing}."
     if any(
         plan.experiment.folds == plan.experiment.rules.default_folds(plan.split.data) > 1
         for plan in pending
@@ -85,7 +86,9 @@ def _stage_work(plan: TrainingPlan, stage: StageDescription) -> str:
     given = plan.budget(stage)
     if stage.in_epochs:
         fit = f"{counted(given.epochs, 'epoch')} of {given.images_per_epoch:,} images"
-        work = f"{given.trials} trials of {given.trial_epochs}, then {fit}" if given.trials else fit
+        smaller = f" at {size} px" if (size := plan.trial_size(stage)) < plan.size else ""
+        trials = f"{given.trials} trials of {counted(given.trial_epochs, 'epoch')}{smaller}"
+        work = f"{trials}, then {fit}" if given.trials else fit
     else:
         work = f"{given.trials} trials" if given.trials else "one fit"
     return f"{stage.name}: {work}" if len(plan.method.stages) > 1 else work

@@ -37,6 +37,8 @@ def trials_grid(stage: StageRecord) -> Grid:
     accuracy = "Test accuracy" if on_test else "Balanced accuracy"
     headers = ["Trial", *names, "Log loss", accuracy, "Time", "Status"]
     intro = "* was chosen, by class-balanced log loss on validation data."
+    if stage.trial_resolution:
+        intro += f" The trials saw images of {stage.trial_resolution} px."
     if on_test:
         intro = "* was chosen, by test accuracy, as its paper does."
     return Grid(f"Stage '{stage.name}'", headers, rows, intro, left=[len(headers) - 1])

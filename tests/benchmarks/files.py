@@ -135,7 +135,7 @@ def command(line, warm=True):
     return run
 
 
-def many_results(count, tables):
+def many_results(count, tables, warm):
     """`harness leaderboard` over copies of one real result, each with predictions of its own."""
     harness.run("thumbnail", "covidx", budget="smoke", out="one")
     (stored,), rng = store.load_all(Path("one/results"))[0], np.random.default_rng(0)
@@ -150,7 +150,7 @@ def many_results(count, tables):
         )
         result = replace(stored.result, experiment=experiment)
         store.save(Path(), result, {store.TEST: predictions.to_csv().encode()})
-    return command("-m harness leaderboard")
+    return command("-m harness leaderboard", warm)
 
 
 def jobs(cluster):

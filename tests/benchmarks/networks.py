@@ -119,27 +119,38 @@ def torch_script(stage, job, images):
     return network, epoch
 
 
-def eager_loop(stage, job, mixed):
-    """The best without a compiler: channels last, pixels in memory, our optimiser and allocator."""
+def eager_trainer(stage, job, mixed, compiled=False):
+    """Functions that train and predict, with channels last, pixels in memory, and our optimiser
+    and allocator."""
     import torch
 
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     network = stage.build(job).to(job.device, memory_format=torch.channels_last)
     optimizer = stage.optimizer(network, job.settings)
+    forward = torch.compile(network) if compiled else network
     pixels, labels = (torch.tensor(each, device=job.device) for each in vars(job.train).values())
 
+    def logits(images):
+        inputs = ((images[..., None] / 255 - 0.45) / 0.225).repeat(1, 1, 1, job.channels)
+        with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
+            return forward(inputs.permute(0, 3, 1, 2)).float()
+
     def epoch(steps=None):
+        network.train()
         for rows in itertools.islice(job.batches(job.settings["batch_size"]), steps):
-            inputs = (pixels[rows, ..., None] / 127.5 - 1).repeat(1, 1, 1, job.channels)
-            with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
-                logits = network(inputs.permute(0, 3, 1, 2))
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(logits.float(), labels[rows]).backward()
+            torch.nn.functional.cross_entropy(logits(pixels[rows]), labels[rows]).backward()
             optimizer.step()
         finished(job.device)
 
-    return epoch
+    @torch.no_grad()
+    def predict(images):
+        network.eval()
+        batches = torch.tensor(images, device=job.device).split(job.settings["batch_size"])
+        return torch.cat([logits(batch) for batch in batches]).softmax(1).cpu().numpy()
+
+    return epoch, predict
 
 
 def keras_script(stage, job, folder, tuned=False, mixed=False):
@@ -171,7 +182,7 @@ def script_epoch(tuned, **where):
     if stage.backend:
         ways = [keras_script(stage, job, folder, tuned, mixed) for mixed in precisions]
     elif tuned:
-        ways = [eager_loop(stage, job, mixed) for mixed in precisions]
+        ways = [eager_trainer(stage, job, mixed)[0] for mixed in precisions]
     else:
         ways = [torch_script(stage, job, image_folder(folder, stage, job))[1]]
     return fastest(ways) if tuned else warmed(ways[0])

@@ -1,14 +1,20 @@
-"""A whole search of SqueezeNet's learning rate, momentum and L2. Each side gives its best loss."""
+"""A whole search of SqueezeNet's learning rate, momentum and L2, and the fit of its winner.
+
+Each side starts with no pixel decoded and no library imported, and gives the settings that won.
+"""
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import harness
+from harness.execution.devices import has_bfloat16
+from harness.plugin import Part
 from harness.scoring.metrics import balanced_log_loss
-from tests.benchmarks.networks import image_folder, prepared, torch_script
+from tests.benchmarks.networks import eager_trainer, prepared
 
 PLUGIN = """
 from harness.plugin import Method
@@ -20,109 +26,68 @@ method = Method(paper.input, paper.stage)
 """
 
 
-def ours(folder, trials, epochs, images, size, seed):
-    """All of `harness run`, from a cold cache. Like the peers, it does not augment."""
-    Path("methods").mkdir()
+def fitted(folder, seed, settings):
+    """The stage's record. Like the peer, it does not augment."""
+    Path("methods").mkdir(exist_ok=True)
     Path("methods/plain.py").write_text(PLUGIN)
-    counts = {
-        "trials": trials,
-        "trial_epochs": epochs,
-        "epochs": epochs,
-        "images_per_epoch": images,
-        "resolution": size,
-    }
+    options = {"protocol": "official", "budget": "standard", "device": "cpu"}
+    outcome = harness.run("plain", folder, settings=settings, seed=seed, **options)
+    return outcome.tables[0].scored[0].stages[0]
 
+
+def ours(folder, seed, counts):
     def run():
         os.environ["HARNESS_CACHE"] = tempfile.mkdtemp(dir=".")
-        outcome = harness.run(
-            "plain", folder, protocol="official", budget="standard", settings=counts, seed=seed
-        )
-        return min(trial.loss or np.inf for trial in outcome.tables[0].scored[0].stages[0].trials)
+        return fitted(folder, seed, counts).settings
 
     return run
 
 
-def scripted(folder, epochs, images, size, seed):
-    """The stage's space, and a function that yields a trial's validation loss after each epoch."""
-    import torch
-
-    stage, job = prepared("SqueezeNet", folder, "cpu", size)
-    parts = {
-        row["path"]: (row["split"], row["label"])
-        for row in harness.split(folder, protocol="official", seed=seed)
-    }
-    every, rng = image_folder(f"{folder}/train", stage, job), np.random.default_rng(seed)
-    part = np.array([parts[os.path.relpath(path, folder)][0] for path, _ in every.samples])
-    labels, (train, val) = (
-        np.array(every.targets),
-        (np.flatnonzero(part == name) for name in ("train", "val")),
-    )
-    balanced = 1 / np.bincount(labels[train])[labels[train]]
-
-    def losses(settings):
-        torch.manual_seed(seed)
-        job.settings = {"batch_size": 32, **settings}
-        drawn = torch.utils.data.Subset(every, train[:1].repeat(images))
-        network, epoch = torch_script(stage, job, drawn)
-        for _ in range(epochs):
-            drawn.indices = rng.choice(train, images, p=balanced / balanced.sum())
-            epoch()
-            with torch.no_grad():
-                loader = torch.utils.data.DataLoader(torch.utils.data.Subset(every, val), 32)
-                probabilities = torch.cat(
-                    [network.eval()(inputs).softmax(1) for inputs, _ in loader]
-                )
-            yield min(balanced_log_loss(labels[val], probabilities.numpy()), 1e6)
-
-    return stage.space, losses
-
-
-def with_hyperopt(trials, **sizes):
-    import hyperopt
-
-    from harness.experiment.search import _prior
-
-    space, losses = scripted(**sizes)
+def with_optuna(folder, seed, counts, compiled=False):
+    """Optuna's TPE and Hyperband, on the tuned loop."""
+    split = harness.split(folder, protocol="official", seed=seed)
+    part_of = {row["path"]: row["split"] for row in split}
+    parts = np.array([part_of[sample.path] for sample in harness.get_data(folder).samples])
 
     def run():
-        done, priors = hyperopt.Trials(), {name: _prior(name, each) for name, each in space.items()}
-        rng = np.random.default_rng(sizes["seed"])
-        hyperopt.fmin(
-            lambda s: min(losses(s)),
-            priors,
-            hyperopt.tpe.suggest,
-            trials,
-            trials=done,
-            rstate=rng,
-            verbose=False,
+        import optuna
+        import torch
+
+        os.environ["HARNESS_CACHE"] = tempfile.mkdtemp(dir=".")
+        stage, whole = prepared("SqueezeNet", folder, "cpu", counts["resolution"])
+        train, val = (
+            Part(whole.train.inputs[parts == name], whole.train.labels[parts == name])
+            for name in ("train", "val")
         )
-        return min(done.losses())
 
-    return run
+        def losses(settings, epochs):
+            torch.manual_seed(seed)
+            job = replace(
+                whole, train=train, val=val, seed=seed, images_per_epoch=counts["images_per_epoch"]
+            )
+            job.settings = {"batch_size": 32, **settings}
+            epoch, predict = eager_trainer(stage, job, has_bfloat16("cpu"), compiled)
+            for _ in range(epochs):
+                epoch()
+                yield min(balanced_log_loss(val.labels, predict(val.inputs)), 1e6)
 
+        def objective(trial):
+            settings = {
+                name: trial.suggest_float(name, each.low, each.high, log=name != "momentum")
+                for name, each in stage.space.items()
+            }
+            best = np.inf
+            for epoch, loss in enumerate(losses(settings, counts["trial_epochs"]), start=1):
+                trial.report(best := min(best, loss), epoch)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+            return best
 
-def with_optuna(trials, **sizes):
-    import optuna
-
-    space, losses = scripted(**sizes)
-
-    def objective(trial):
-        settings = {
-            n: trial.suggest_float(n, d.low, d.high, log=n != "momentum") for n, d in space.items()
-        }
-        best = np.inf
-        for epoch, loss in enumerate(losses(settings), start=1):
-            trial.report(best := min(best, loss), epoch)
-            if trial.should_prune():
-                raise optuna.TrialPruned
-        return best
-
-    def run():
-        pruner = optuna.pruners.HyperbandPruner(1, sizes["epochs"])
-        study = optuna.create_study(
-            study_name="peer", sampler=optuna.samplers.TPESampler(seed=sizes["seed"]), pruner=pruner
-        )
-        study.optimize(objective, trials)
-        return study.best_value
+        pruner = optuna.pruners.HyperbandPruner(1, counts["trial_epochs"])
+        sampler = optuna.samplers.TPESampler(seed=seed)
+        study = optuna.create_study(study_name="peer", sampler=sampler, pruner=pruner)
+        study.optimize(objective, counts["trials"])
+        list(losses(study.best_params, counts["epochs"]))
+        return study.best_params
 
     return run

@@ -15,6 +15,7 @@ from harness.execution.process import WORKER_DEFAULTS
 from harness.storage.versions import versions
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.benchmarks.networks import NETWORKS
+from tests.benchmarks.searches import fitted
 
 FOUND = find_devices(os.environ.get("GPU_CHECK_DEVICE", "auto"))[0]
 DEVICE = FOUND.partition(":")[0]
@@ -151,21 +152,26 @@ def test_inference(measure, where, network, batch, side, smallest):
     )
 
 
-@pytest.mark.parametrize("side", ["ours", "with_hyperopt", "with_optuna"])
+@pytest.mark.parametrize("side", ["ours", "Optuna", "Optuna, compiled"])
 @pytest.mark.parametrize("seed", range(3))
-def test_search(measure, class_folders, smallest, seed, side):
-    if seed and (smallest or side == "with_optuna"):
+def test_search(measure, class_folders, cli, smallest, seed, side):
+    is_compiled = side.endswith("compiled")
+    if (is_compiled and (seed or smallest)) or (seed and smallest):
         pytest.skip("one seed is enough here")
-    sizes = (
-        {"trials": 2, "epochs": 2, "images": 32, "size": 32}
-        if smallest
-        else {"trials": 30, "epochs": 6, "images": 256, "size": 64}
+    sizes = (2, 2, 2, 32, 32) if smallest else (30, 4, 8, 512, 128)
+    names = ("trials", "trial_epochs", "epochs", "images_per_epoch", "resolution")
+    counts, folder = (
+        dict(zip(names, sizes, strict=True)),
+        str(class_folders(60 if smallest else 900)),
     )
-    folder = str(class_folders(60 if smallest else 900))
-    loss = measure(
-        "search", f"seed {seed}", side, f"searches.{side}", 1, folder=folder, seed=seed, **sizes
+    options = {"folder": folder, "seed": seed, "counts": counts}
+    function, more = ("ours", {}) if side == "ours" else ("with_optuna", {"compiled": is_compiled})
+    winner = measure("search", f"seed {seed}", side, f"searches.{function}", 1, **options, **more)
+    # One trainer fits both winners, so that only the settings differ.
+    loss = min(fitted(folder, seed, counts | winner).fit.losses)
+    FACTS.append(
+        f"Search, seed {seed}, {side}: the winner's fit has a validation loss of {loss:.3f}"
     )
-    FACTS.append(f"Search, seed {seed}, {side}: best validation loss {loss:.3f}")
     assert 0 < loss < 20
 
 
@@ -266,16 +272,11 @@ def test_a_fully_cached_run(measure, smallest):
     measure("cached run", "covidx", "ours", "files.command", line=line)
 
 
-@pytest.mark.parametrize("tables", [1, 20])
-def test_leaderboard(measure, smallest, tables):
-    measure(
-        "leaderboard of 200 runs",
-        f"in {tables} tables",
-        "ours",
-        "files.many_results",
-        count=3 if smallest else 200,
-        tables=tables,
-    )
+@pytest.mark.parametrize("first_time", [True, False])
+def test_leaderboard(measure, smallest, first_time):
+    case, sizes = "first time" if first_time else "again", (3, 1) if smallest else (2000, 100)
+    options = {"count": sizes[0], "tables": sizes[1], "warm": not first_time}
+    measure("leaderboard of 2,000 results", case, "ours", "files.many_results", 1, **options)
 
 
 @pytest.mark.parametrize("where_run", ["local pool", "Dask"])

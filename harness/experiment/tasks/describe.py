@@ -26,6 +26,7 @@ class StageDescription(msgspec.Struct, frozen=True):
     trainer: str
     backend: str
     uses_gpu: bool
+    is_frozen: bool
 
 
 class MethodDescription(msgspec.Struct, frozen=True):
@@ -82,6 +83,7 @@ def _plain(value: object) -> object:
 def _describe_stage(stage: Stage, siblings: list[Stage]) -> StageDescription:
     upstream, space = [_describe_stage(s, siblings) for s in stage.upstream], stage.full_space()
     declared = (stage.in_epochs, stage.paper, stage.weights, stage.trainer, stage.backend)
+    kind = (stage.uses_gpu, stage.is_frozen)
     return StageDescription(
-        siblings.index(stage), stage.name, upstream, dict(space), *declared, stage.uses_gpu
+        siblings.index(stage), stage.name, upstream, dict(space), *declared, *kind
     )

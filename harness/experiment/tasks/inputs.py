@@ -2,7 +2,7 @@
 
 import mmap
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,26 @@ class Images:
     file: Path
     rows: Array
     combinations: Array | None = None
+    size: int | None = None
+    """A side to which they are shrunk."""
+
+    def shrunk(self, size: int) -> "Images":
+        return replace(self, key=digest(self.key, size), size=size)
 
 
-Inputs = Images | tuple[Path, ...]
-"""Images, or the files of the features of upstream stages."""
+@dataclass(frozen=True)
+class Features:
+    """An upstream stage's, in a file."""
+
+    file: Path
+    rows: Array | None = None
+    """All, if None."""
+
+    def read(self) -> Array:
+        return np.load(self.file) if self.rows is None else np.load(self.file, "r")[self.rows]
+
+
+Inputs = Images | tuple[Features, ...]
 
 
 def make_inputs(method: Method, stage: Stage, inputs: Inputs) -> Array:
@@ -38,7 +54,7 @@ def make_inputs(method: Method, stage: Stage, inputs: Inputs) -> Array:
         if len(_gathered) > _KEPT:
             del _gathered[next(iter(_gathered))]
         return array
-    features = stage.join([np.load(path) for path in inputs])
+    features = stage.join([each.read() for each in inputs])
     features.flags.writeable = False
     return features
 
@@ -54,7 +70,8 @@ def _gather(method: Method, images: Images) -> Array:
     step = max(1, _CHUNK_PIXELS // pixels[0].size)
     with tempfile.TemporaryFile(dir=cache_dir()) as file:
         for start in range(0, len(images.rows), step):
-            chunk = enhance(method, np.asarray(pixels[images.rows[start : start + step]]))
+            chunk = np.asarray(pixels[images.rows[start : start + step]])
+            chunk = enhance(method, _shrunk(chunk, images.size) if images.size else chunk)
             if images.combinations is not None and method.augmentation:
                 from harness.torchnet.augment import augment_offline
 
@@ -64,4 +81,10 @@ def _gather(method: Method, images: Images) -> Array:
             file.write(np.ascontiguousarray(chunk).data)
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return np.frombuffer(mapped, pixels.dtype).reshape(len(images.rows), *pixels.shape[1:])
+    return np.frombuffer(mapped, pixels.dtype).reshape(len(images.rows), *chunk.shape[1:])
+
+
+def _shrunk(images: Array, size: int) -> Array:
+    import cv2
+
+    return np.stack([cv2.resize(i, (size, size), interpolation=cv2.INTER_AREA) for i in images])

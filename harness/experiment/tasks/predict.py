@@ -16,6 +16,7 @@ from harness.plugin import Array, Model, Setup, Stage
 from harness.plugin.contract import checked_features, checked_probabilities
 from harness.plugin.discovery import Plugin
 from harness.plugin.loader import load_method
+from harness.storage.digests import digest, file_digest
 
 THROUGHPUT_BATCH = 64
 _TIMING_SECONDS = 0.25
@@ -109,6 +110,22 @@ class WriteOutputs(CachedTask[float]):
             outputs = loaded.outputs(stage, inputs)
         np.save(self.folder / OUTPUTS, outputs)
         return round(watch.seconds, 4)
+
+
+@dataclass(frozen=True)
+class Fingerprint(CachedTask[str]):
+    """A digest of a stage's saved files, and of its features of noise, for what those leave out."""
+
+    cache_kind, returns = "outputs", str
+    saved: SavedModel
+    stage: str
+
+    def run(self) -> str:
+        loaded, size = LoadedModel(self.plugin, self.saved), self.saved.size
+        noise = np.random.default_rng(0).integers(0, 256, (2, size, size), np.uint8)
+        features = loaded.outputs(loaded.method.stage_named(self.stage), noise)
+        files = sorted(Path(self.saved.stages[self.stage].folder).iterdir())
+        return digest(list(map(file_digest, files)), features.tolist())
 
 
 @dataclass(frozen=True)
