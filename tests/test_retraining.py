@@ -15,7 +15,7 @@ from tests.helpers import predictions
 PATIENTS = (50, 150, 300)
 """The rare class has about 75 images, as in covidx."""
 MEASURED_SHIFT = 0.15
-"""With it, retraining moves a fold's score by the 3.1 points that were measured on covidx."""
+"""With it, retraining moves a fold's score by 3.1 points: the most that covidx has shown."""
 
 
 class Cohort:

@@ -35,7 +35,13 @@ def describe(plugin: Plugin, tasks: TaskRunner) -> MethodDescription:
         raise MethodError(f"{plugin.path.name} cannot be used: {plugin.problem}")
     ours = source_digest("plugin/*.py", "*/stage.py", "heads/*.py", "experiment/tasks/describe.py")
     key = digest(plugin_key(plugin), str(plugin.path), plugin.variable, tasks.backend, ours)
-    return tasks.run(Describe(plugin, key)).value
+    try:
+        return tasks.run(Describe(plugin, key)).value
+    except MethodError as error:
+        if "No module named 'tensorflow" not in str(error):
+            raise
+        remedy = "Install cxr-harness with its 'tensorflow' extra"
+        raise MethodError(f"{error}. {remedy}.", error.trace) from None
 
 
 def describe_all(

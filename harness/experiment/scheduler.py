@@ -5,7 +5,7 @@ from collections.abc import Generator, Hashable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 from harness.execution.pool import Pool
@@ -64,17 +64,22 @@ def fit_all(
     steps = _steps(order, pool, progress, timeout, splits_off_networks=workers > 1)
     of_plan = {plan: [step for step in steps if step.fitter.plan is plan] for plan in by_plan}
     threads, running = ThreadPoolExecutor(workers), dict[Future[Any], _Step]()
+
+    def start_what_is_ready() -> None:
+        ready = (step for step in steps if all(each.future.done() for each in step.after))
+        for step in list(islice(ready, workers - len(running))):
+            step.future = threads.submit(_take, step, of_plan[step.fitter.plan])
+            running[step.future] = step
+            steps.remove(step)
+
     try:
-        while steps or running:
-            ready = (step for step in steps if all(each.future.done() for each in step.after))
-            for step in list(islice(ready, workers - len(running))):
-                step.future = threads.submit(_take, step, of_plan[step.fitter.plan])
-                running[step.future] = step
-                steps.remove(step)
+        start_what_is_ready()
+        while running:
             ended = wait(running, return_when=FIRST_COMPLETED).done
-            for plan in dict.fromkeys([running.pop(future).fitter.plan for future in ended]):
-                own = of_plan[plan]
-                if all(step.future.done() and step.future not in running for step in own):
+            plans = dict.fromkeys([running.pop(future).fitter.plan for future in ended])
+            start_what_is_ready()
+            for plan in plans:
+                if all(s.future.done() and s.future not in running for s in of_plan[plan]):
                     yield plan, [step.future for step in of_plan.pop(plan) if not step.network]
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
@@ -87,30 +92,26 @@ def _steps(
     timeout: float | None,
     splits_off_networks: bool,
 ) -> list[_Step]:
+    def fitter(forecast: Forecast, deadline: Deadline) -> FoldFitter:
+        plan, fold = forecast.plan, forecast.fold
+        # No process serves two folds, or what a plugin kept from one could reach the other.
+        owner, backend = f"{plan.key} {fold}", plan.experiment.backend or keras_backend()
+        tasks = TaskRunner(pool, owner, backend, deadline)
+        return FoldFitter(plan, fold, tasks, FoldProgress(plan, fold, progress, forecast))
+
     steps, networks = list[_Step](), dict[Hashable, _Step]()
     for folds in plans:
-        plan, deadline, first_fold = folds[0].plan, Deadline(timeout), list[_Step]()
-        backend = plan.experiment.backend or keras_backend()
-        stages = plan.method.stages if splits_off_networks and plan.method.stages[1:] else []
+        plan, deadline, own = folds[0].plan, Deadline(timeout), list[_Step]()
+        first_stages = plan.method.stages[:-1] if splits_off_networks else []
         for forecast in folds:
-            # No process serves two folds, or what a plugin kept from one could reach the other.
-            fold, owner = forecast.fold, f"{plan.key} {forecast.fold}"
-            told, after = FoldProgress(plan, fold, progress, forecast), list[_Step]()
-            fitters = (
-                FoldFitter(plan, fold, TaskRunner(pool, owner, backend, deadline), told)
-                for _ in count()
-            )
-            for stage in (
-                s for s in stages if s.in_epochs and not s.upstream and plan.searches_in(fold)
-            ):
-                if (work := plan.stage_work(stage.name, fold)) not in networks:
-                    networks[work] = _Step(next(fitters), stage)
+            searches, after = plan.searches_in(forecast.fold), list[_Step]()
+            for stage in (s for s in first_stages if searches and s.in_epochs and not s.upstream):
+                if (work := plan.stage_work(stage.name, forecast.fold)) not in networks:
+                    networks[work] = _Step(fitter(forecast, deadline), stage)
                     steps.append(networks[work])
                 after.append(networks[work])
-            steps.append(
-                _Step(next(fitters), after=after if plan.searches_in(fold) else first_fold)
-            )
-            first_fold = first_fold or [steps[-1]]
+            own.append(_Step(fitter(forecast, deadline), after=after if searches else own[:1]))
+            steps.append(own[-1])
     return steps
 
 
