@@ -108,7 +108,7 @@ class WorkerProcess:
         return tail.decode(errors="replace")
 
 
-def _environment(device: str, backend: str, threads: int) -> dict[str, str]:
+def _environment(device: str, backend: str, threads: int = 0) -> dict[str, str]:
     """A worker sees its one GPU as the only one, so that every library uses it."""
     kind, _, index = device.partition(":")
     visible = index

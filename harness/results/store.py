@@ -85,7 +85,8 @@ def table_key(result: Result) -> str:
     budget = msgspec.structs.asdict(result.budget)
     if budget["trial_scale"] == 100:  # Folders that were named before this count keep their names.
         del budget["trial_scale"]
-    shared = (experiment.protocol, experiment.folds, experiment.seed, budget, result.split)
+    in_order = msgspec.Raw(msgspec.json.encode(budget))
+    shared = (experiment.protocol, experiment.folds, experiment.seed, in_order, result.split)
     return digest(data.fingerprint, data.classes, data.pretrained, shared)
 
 

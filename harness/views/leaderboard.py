@@ -226,7 +226,7 @@ def _ranked_columns(standing: Standing, table: Table) -> dict[str, str]:
         own = {"Balanced accuracy": measured(overall, "balanced_accuracy")}
         own["Accuracy"] = percent(overall["accuracy"])
         own |= {f"{COVID} recall": measured(covid, "recall")} if covid else {}
-        own |= {"AUC": percent(overall["auc"]), "Macro F1": percent(overall["f1"])}
+        own["AUC"] = percent(overall["auc"])
     return {"Rank": rank_cell(standing), "Method": _name(row, table), **own} | {
         "Fit time": duration(cost.fit_seconds),
         "Latency": duration(cost.latency_seconds),
