@@ -111,12 +111,12 @@ def test_workers_fit_the_cores_and_the_memory(cores, most, memory):
 @pytest.mark.parametrize(
     ("declared", "options", "sizes"),
     [
-        ("Input(160)", "", (64, 128)),
-        ("Input(160)", "--budget standard", (80, 160)),
-        ("Input(160, min_size=100)", "", (100, 128)),
-        ("Input(160)", "--set trial_scale=100", (128, 128)),
+        ("Input(160)", "--set trial_scale=25", (64, 128)),
+        ("Input(160)", "--budget standard --set trial_scale=50", (80, 160)),
+        ("Input(160, min_size=100)", "--set trial_scale=50", (100, 128)),
+        ("Input(160)", "", (128, 128)),
         ("Input(160)", "--budget paper", (160, 160)),
-        ("Input(48)", "", (48, 48)),
+        ("Input(48)", "--set trial_scale=50", (48, 48)),
     ],
 )
 def test_trials_see_smaller_images_and_the_final_fit_does_not(
@@ -134,7 +134,8 @@ def test_trials_see_smaller_images_and_the_final_fit_does_not(
 def test_a_network_written_for_one_size_is_searched_at_that_size(cli, patches):
     path = cli.plugin("mine", in_fit=f"{NOTE_FIT}; model = Linear(np.zeros((128**2, job.classes)))")
     path.write_text(path.read_text().replace("Input(16, min_size=16)", "Input(128)"))
-    printed = cli(f"run --method mine --dataset {patches} --folds 1 --set trials=3 --set epochs=1")
+    counts = "--set trials=3 --set epochs=1 --set trial_scale=50"
+    printed = cli(f"run --method mine --dataset {patches} --folds 1 {counts}")
     assert "a trial failed at 64 px, so the search starts again at 128 px" in printed.stderr
     assert [size for _, _, size, _ in fits(cli)] == [64, 128, 128, 128, 128]
     assert cli.rows()["mine"]["failed_trials"] == 0

@@ -50,7 +50,9 @@ class WorkerProcess:
             stderr=self._log,
             env=_environment(device, call.backend, threads) | {"HARNESS_CACHE": str(call.cache)},
             cwd=call.folder if call.folder.is_dir() else None,
-            start_new_session=True,  # Ctrl-C reaches the coordinator alone, which ends the group.
+            # Ctrl-C reaches the coordinator alone, which ends the group. In a session of its own,
+            # Linux would schedule it far worse beside a busy program.
+            process_group=0,
         )
 
     def run(self, call: Call[R], on_images: OnImages | None) -> Reply[R]:
