@@ -1,6 +1,5 @@
 """Training and inference: the shared trainer, and what a researcher would write."""
 
-import itertools
 import time
 
 import numpy as np
@@ -128,7 +127,8 @@ def eager_trainer(stage, job, mixed, compiled=False):
     torch.backends.cudnn.benchmark = True
     network = stage.build(job).to(job.device, memory_format=torch.channels_last)
     optimizer = stage.optimizer(network, job.settings)
-    forward = torch.compile(network) if compiled else network
+    mode = "reduce-overhead" if job.device == "cuda" else None
+    forward = torch.compile(network, mode=mode) if compiled else network
     pixels, labels = (torch.tensor(each, device=job.device) for each in vars(job.train).values())
 
     def logits(images):
@@ -138,7 +138,8 @@ def eager_trainer(stage, job, mixed, compiled=False):
 
     def epoch(steps=None):
         network.train()
-        for rows in itertools.islice(job.batches(job.settings["batch_size"]), steps):
+        batches = np.array(list(job.batches(job.settings["batch_size"])))
+        for rows in torch.tensor(batches[:steps], device=job.device):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(logits(pixels[rows]), labels[rows]).backward()
             optimizer.step()

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUNDLE = ROOT / ".gpu-bundle"
 SPEED = "tests/benchmarks/test_speed.py"
 PARTS = {
-    "tests": ["tests/gpu/test_on_device.py"],
+    "tests": ["tests/gpu/test_on_device.py", "tests/gpu/test_replays.py"],
     "timing": ["tests/gpu/test_timing.py", "-rP"],
     "epochs": [f"{SPEED}::test_training_epoch"],
     "inference": [f"{SPEED}::test_inference"],
@@ -45,6 +45,7 @@ def main():
         "HARNESS_DATA": str(BUNDLE / "data"),
         "HARNESS_WEIGHTS": str(BUNDLE),
         "HF_HUB_OFFLINE": "1",
+        "NVIDIA_TF32_OVERRIDE": "0",
     }
     size = ["--smallest"] if given.device == "cpu" else []  # A rehearsal need not measure.
     failed = []
