@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from harness.execution.pool import LocalPool
-from harness.execution.process import _environment
+from harness.execution.process import Share, _environment
 from harness.execution.task import Call
 from harness.experiment.tasks.describe import Describe
 from harness.plugin.discovery import select
@@ -116,5 +116,5 @@ def test_each_worker_sees_only_its_own_gpu(monkeypatch):
     monkeypatch.setattr("harness.execution.process.describe_device", str)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     assert [
-        _environment(d, "torch")["CUDA_VISIBLE_DEVICES"] for d in ("cuda:0", "cuda:1", "cpu")
+        _environment(Share(d), "torch")["CUDA_VISIBLE_DEVICES"] for d in ("cuda:0", "cuda:1", "cpu")
     ] == ["4", "6", ""]

@@ -122,8 +122,9 @@ def test_a_trainer_computes_what_its_version_always_has(cli, trainer):
     if trainer == "decoder":
         computed = decoded()
     elif trainer == "search":
-        cli.plugin("mine")
-        computed = fitted(cli, trials=8)
+        path = cli.plugin("mine")
+        path.write_text(path.read_text().replace("Input(16, min_size=16)", "Input(80)"))
+        computed = fitted(cli, trials=8, trial_scale=50)
     else:
         cli.write("methods/mine.py", {"torch": TORCH, "keras": KERAS}.get(trainer, SCIKIT_LEARN))
         computed = fitted(cli)

@@ -1,6 +1,7 @@
 """A run does less work, and gives what it would have given: workers, small trials and caches."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 import harness
 from harness.execution import devices
+from harness.experiment.records import Trial
+from harness.experiment.search import finals
 from harness.results import rows as rows_module
 from harness.results.store import load_all
 from tests.helpers import write_classes
@@ -109,35 +112,62 @@ def test_workers_fit_the_cores_and_the_memory(cores, most, memory):
 
 
 @pytest.mark.parametrize(
-    ("declared", "options", "sizes"),
+    ("declared", "options", "small", "full"),
     [
-        ("Input(160)", "--set trial_scale=25", (64, 128)),
-        ("Input(160)", "--budget standard --set trial_scale=50", (80, 160)),
-        ("Input(160, min_size=100)", "--set trial_scale=50", (100, 128)),
-        ("Input(160)", "", (128, 128)),
-        ("Input(160)", "--budget paper", (160, 160)),
-        ("Input(48)", "--set trial_scale=50", (48, 48)),
+        ("Input(160)", "", 64, 128),
+        ("Input(160)", "--budget standard", 80, 160),
+        ("Input(160, min_size=100)", "", 100, 128),
+        ("Input(160)", "--set trial_scale=100", None, 128),
+        ("Input(160)", "--budget paper", None, 160),
+        ("Input(48)", "", None, 48),
     ],
 )
-def test_trials_see_smaller_images_and_the_final_fit_does_not(
-    cli, patches, declared, options, sizes
+def test_trials_are_screened_on_smaller_images_and_the_finalists_decide(
+    cli, patches, declared, options, small, full
 ):
     path = cli.plugin("mine", in_fit=f"{NOTE_FIT}; assert job.val.inputs.shape[1] == job.size")
     path.write_text(path.read_text().replace("Input(16, min_size=16)", declared))
-    counts = "--folds 1 --set trials=2 --set epochs=1 --set images_per_epoch=32"
+    counts = (
+        "--folds 1 --set trials=4 --set trial_epochs=2 --set epochs=3 --set images_per_epoch=32"
+    )
     cli(f"run --method mine --dataset {patches} {counts} {options}", env={"HARNESS_CACHE": "own"})
-    assert [size for _, _, size, _ in fits(cli)] == [sizes[0], *sizes]
-    said = f"The trials saw images of {sizes[0]} px." in " ".join(cli("trials mine").stdout.split())
-    assert said == (sizes[0] < sizes[1])
+    trials = [(small, 1)] * 4 + [(full, 2)] * 2 if small else [(full, 2)] * 4
+    assert [each[2:] for each in fits(cli)] == [*trials, (full, 3)]
+
+    (stage,) = stored(".")["mine"].result.folds[0].stages
+    screened, finalists = (
+        sorted(t, key=lambda t: t.loss) for t in (stage.trials[:4], stage.trials[4:])
+    )
+    assert stage.settings == (finalists or screened)[0].settings
+    assert all(
+        t.is_finalist and t.settings in [s.settings for s in screened[:2]] for t in finalists
+    )
+    printed = " ".join(cli("trials mine").stdout.split())
+    assert (f"The trials saw images of {small} px." in printed) == bool(small)
+    assert len(re.findall(r"\* \d again", printed)) == bool(small)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.floats(0, 1), st.booleans()), min_size=1))
+def test_the_finalists_are_the_best_distinct_settings_until_one_gives_a_loss(trials):
+    def trial(setting, losses):
+        return Trial(
+            settings={"x": setting}, status="complete", losses=losses, seconds=1, peak_memory=1
+        )
+
+    diverges = {setting: fails for setting, _, fails in trials}
+    ranked = list(dict.fromkeys(s for s, *_ in sorted(trials, key=lambda each: each[1])))
+    screened = [trial(setting, [loss]) for setting, loss, _ in trials]
+    found = finals(screened, 2, lambda _, s, __: trial(s["x"], [] if diverges[s["x"]] else [1]))
+    first_sound = next((n for n, s in enumerate(ranked, 1) if not diverges[s]), len(ranked))
+    assert [each.settings["x"] for each in found] == ranked[: max(2, first_sound)]
 
 
 def test_a_network_written_for_one_size_is_searched_at_that_size(cli, patches):
     path = cli.plugin("mine", in_fit=f"{NOTE_FIT}; model = Linear(np.zeros((128**2, job.classes)))")
     path.write_text(path.read_text().replace("Input(16, min_size=16)", "Input(128)"))
-    counts = "--set trials=3 --set epochs=1 --set trial_scale=50"
-    printed = cli(f"run --method mine --dataset {patches} --folds 1 {counts}")
+    printed = cli(f"run --method mine --dataset {patches} --folds 1 --set trials=4 --set epochs=1")
     assert "a trial failed at 64 px, so the search starts again at 128 px" in printed.stderr
-    assert [size for _, _, size, _ in fits(cli)] == [64, 128, 128, 128, 128]
+    assert [size for _, _, size, _ in fits(cli)] == [64, *[128] * 5]
     assert cli.rows()["mine"]["failed_trials"] == 0
 
 

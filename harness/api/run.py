@@ -90,7 +90,7 @@ def run(
     A method is a name or a `Method`, and a data set may be a DataFrame in a manifest's form.
     A `suite` takes the data set's place. The options are the other fields of `Experiment`, and
     `seed` may be a list. A method that fails gives a row with `error`.
-    On a CPU, `workers` fits run side by side; by default, as many as the run can keep busy.
+    `workers` fits run side by side: by default one on each GPU, or as many as keep a CPU busy.
     With `refit`, a stored result's models are fitted again if they have left the cache.
     """
     out, progress = Path(out), progress or Progress()
@@ -202,7 +202,9 @@ def _announce(
     every, sharing = [plan for plan, _ in plans.values()], 1
     if isinstance(pool, LocalPool):
         # Stored plans count too, so that a resumed run rounds as an unbroken one does.
-        sharing = pool.share_cpu(workers or cpu_workers(useful_workers(every)))
+        # A GPU is shared only on request: its fits would be timed beside each other.
+        usual = 1 if pool.hardware().has_gpu else cpu_workers(useful_workers(every))
+        sharing = pool.share(workers or usual)
     complete = {own.with_earlier_external_sets(plan): own for plan, own in pending.items()}
     folds = forecasts(list(complete), _earlier(out) if pending else [], cpu_threads() // sharing)
     seconds = total_seconds(folds) / max(1, min(len(pool.hardware().names), len(folds)))

@@ -52,6 +52,12 @@ def cpu_description(threads: int = 0) -> str:
     return f"{cpu_name()}, {counted(threads or cpu_threads(), 'thread')}"
 
 
+def threads_in(description: str) -> int | None:
+    """Of a device that is described so; None for a GPU."""
+    found = re.search(r"(\d+) threads?$", description)
+    return int(found[1]) if found else None
+
+
 def cpu_workers(most: int) -> int:
     """The most that fit in memory, and share the cores with at most a tenth left idle."""
     threads = cpu_threads()

@@ -1,11 +1,12 @@
-"""Pools hand calls to worker processes, one at a time on each device."""
+"""Pools hand calls to worker processes, one at a time in each."""
 
 import threading
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any, Protocol
 
-from harness.execution.devices import cpu_threads, describe_device, has_bfloat16
-from harness.execution.process import OnImages, WorkerProcess
+from harness.execution.devices import cpu_threads, describe_device, has_bfloat16, threads_in
+from harness.execution.process import OnImages, Share, WorkerProcess
 from harness.execution.task import Call, R, Reply
 
 
@@ -21,6 +22,10 @@ class Hardware:
     cpu_bfloat16: bool
     """For a method that cannot use the GPUs."""
 
+    @property
+    def has_gpu(self) -> bool:
+        return threads_in(self.names[0]) is None
+
 
 class Pool(Protocol):
     def hardware(self) -> Hardware: ...
@@ -32,11 +37,9 @@ class Pool(Protocol):
 
 @dataclass
 class _Slot:
-    device: str
+    share: Share
     process: WorkerProcess | None = None
     busy: bool = False
-    threads: int = 0
-    """Its share of the CPU; 0 for all of it."""
 
     def vacate(self) -> None:
         if self.process:
@@ -46,20 +49,22 @@ class _Slot:
 
 class LocalPool:
     def __init__(self, devices: list[str]) -> None:
-        self._slots = [_Slot(device) for device in devices]
+        self._slots = [_Slot(Share(device)) for device in devices]
         self._changed = threading.Condition()
         self._closed = False
 
     def hardware(self) -> Hardware:
-        devices = [slot.device for slot in self._slots]
+        devices = [slot.share.device for slot in self._slots]
         names = tuple(map(describe_device, devices))
         return Hardware(names, all(map(has_bfloat16, devices)), has_bfloat16("cpu"))
 
-    def share_cpu(self, workers: int) -> int:
-        """Before any call, split the cores among so many workers. It gives how many share them."""
-        if workers == 1 or self._slots[0].device != "cpu":
+    def share(self, workers: int) -> int:
+        """Before any call, split the machine among workers. It gives how many share the cores."""
+        if workers <= len(self._slots):
             return 1
-        self._slots = [_Slot("cpu", threads=cpu_threads() // workers) for _ in range(workers)]
+        devices = list(islice(cycle(slot.share.device for slot in self._slots), workers))
+        threads = cpu_threads() // workers
+        self._slots = [_Slot(Share(each, threads, devices.count(each) - 1)) for each in devices]
         return workers
 
     def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
@@ -110,6 +115,6 @@ class LocalPool:
             slot = max(free, key=lambda slot: (is_warm(slot), slot.process is None))
             if not is_warm(slot):
                 slot.vacate()
-                slot.process = WorkerProcess(slot.device, call, slot.threads)
+                slot.process = WorkerProcess(slot.share, call)
             slot.busy = True
             return slot

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
@@ -26,6 +27,8 @@ WORKER_DEFAULTS = {
     "OPENBLAS_THREAD_TIMEOUT": "12",
     # A thread that spins for long at a barrier starves its partner when another program is busy.
     "GOMP_SPINCOUNT": "3000",
+    # CUDA's convolutions otherwise keep 10 of float32's 23 bits, and a CPU would answer otherwise.
+    "NVIDIA_TF32_OVERRIDE": "0",
 }
 _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT"),
@@ -37,10 +40,28 @@ def keras_backend() -> str:
     return os.environ.get("KERAS_BACKEND") or "torch"
 
 
+@dataclass(frozen=True)
+class Share:
+    """What a worker gets of the machine."""
+
+    device: str
+    threads: int = 0
+    """0 for all of them."""
+    neighbours: int = 0
+    """The other workers on its device."""
+
+    @property
+    def description(self) -> str:
+        if self.device == "cpu":
+            return cpu_description(self.threads)
+        shared = f", shared by {self.neighbours + 1} fits" if self.neighbours else ""
+        return describe_device(self.device) + shared
+
+
 class WorkerProcess:
-    def __init__(self, device: str, call: Call[Any], threads: int = 0) -> None:
-        """`threads` is for a process that shares the CPU with others."""
-        self.owner, self._shares_cpu = call.owner, bool(threads)
+    def __init__(self, share: Share, call: Call[Any]) -> None:
+        self.owner = call.owner
+        self._remedy = "; fewer --workers need less" if share.neighbours else ""
         self._timed_out = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
         self._process = subprocess.Popen(
@@ -48,7 +69,7 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_environment(device, call.backend, threads) | {"HARNESS_CACHE": str(call.cache)},
+            env=_environment(share, call.backend) | {"HARNESS_CACHE": str(call.cache)},
             cwd=call.folder if call.folder.is_dir() else None,
             # Ctrl-C reaches the coordinator alone, which ends the group. In a session of its own,
             # Linux would schedule it far worse beside a busy program.
@@ -78,7 +99,8 @@ class WorkerProcess:
         if kind == "refused":
             raise InputError(payload)
         if kind == "failed":
-            raise MethodError(payload, self._output())
+            remedy = self._remedy if "out of memory" in payload else ""
+            raise MethodError(payload + remedy, self._output())
         return payload
 
     def kill(self) -> None:
@@ -98,8 +120,7 @@ class WorkerProcess:
     def _cause_of_death(self) -> str:
         code = self._process.wait()
         if code == -signal.SIGKILL:
-            remedy = "; --workers 1 needs less" if self._shares_cpu else ""
-            return f"killed (SIGKILL), most likely for running out of memory{remedy}"
+            return f"killed (SIGKILL), most likely for running out of memory{self._remedy}"
         if code < 0:
             return f"crashed: {signal.strsignal(-code)} ({signal.Signals(-code).name})"
         return f"its process exited with code {code}"
@@ -110,9 +131,9 @@ class WorkerProcess:
         return tail.decode(errors="replace")
 
 
-def _environment(device: str, backend: str, threads: int = 0) -> dict[str, str]:
+def _environment(share: Share, backend: str) -> dict[str, str]:
     """A worker sees its one GPU as the only one, so that every library uses it."""
-    kind, _, index = device.partition(":")
+    kind, _, index = share.device.partition(":")
     visible = index
     if index and (listed := os.environ.get("CUDA_VISIBLE_DEVICES")):
         visible = listed.split(",")[int(index)]
@@ -120,13 +141,11 @@ def _environment(device: str, backend: str, threads: int = 0) -> dict[str, str]:
     if (PACKAGE.parent / "pyproject.toml").is_file():  # A checkout need not be installed.
         paths = [environment.get("PYTHONPATH"), str(PACKAGE.parent)]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    if threads:
-        environment |= dict.fromkeys(_THREAD_COUNTS, str(threads))
+    if share.threads:
+        environment |= dict.fromkeys(_THREAD_COUNTS, str(share.threads))
     return environment | {
         "HARNESS_WORKER_DEVICE": kind,
-        "HARNESS_WORKER_DEVICE_NAME": cpu_description(threads)
-        if threads
-        else describe_device(device),
+        "HARNESS_WORKER_DEVICE_NAME": share.description,
         "CUDA_VISIBLE_DEVICES": visible,
         "KERAS_BACKEND": backend,
         "KERAS_TORCH_DEVICE": kind,

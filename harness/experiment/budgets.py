@@ -22,7 +22,7 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True):
     trials: int | None = None
     trial_epochs: int | None = None
     trial_scale: int = 100
-    """The side of a network's images in a trial, in percent of that in its final fit."""
+    """The side of the images on which trials are screened, in percent of the final fit's."""
     epochs: int | None = None
     images_per_epoch: int | None = None
     head_trials: int | None = None
@@ -71,6 +71,7 @@ BUDGETS = {
             resolution=128,
             trials=6,
             trial_epochs=2,
+            trial_scale=50,
             epochs=10,
             images_per_epoch=1536,
             head_trials=20,
@@ -80,6 +81,7 @@ BUDGETS = {
             name="standard",
             trials=30,
             trial_epochs=4,
+            trial_scale=50,
             epochs=20,
             images_per_epoch=2048,
             head_trials=30,

@@ -21,19 +21,17 @@ class FoldProgress:
         self, plan: TrainingPlan, fold: int, progress: Progress, forecast: Forecast | None = None
     ) -> None:
         self.plan, self.fold, self.progress = plan, fold, progress
-        self._rest = (plan.key, fold)
+        self._rest = plan.fold_work(fold)
         self._expected: dict[Hashable, float] = {self._rest: forecast.rest} if forecast else {}
         for name, seconds in forecast.stages.items() if forecast else ():
-            trials = dict.fromkeys(range(seconds.trials), seconds.trial)
-            for trial, each in (trials | {FINAL_FIT: seconds.fit}).items():
+            for trial, each in [*enumerate(seconds.trials), (FINAL_FIT, seconds.fit)]:
                 self._expected[self._task(name, trial)] = each
         for task, each in self._expected.items():
             progress.expect(task, each)
 
-    def counter(self, stage: StageDescription, trial: int) -> OnImages:
+    def counter(self, stage: StageDescription, trial: int, epochs: int) -> OnImages:
         task, activity = self._task(stage.name, trial), self._activity(stage, trial)
         budget = self.plan.budget(stage, self.fold)
-        epochs = budget.epochs if trial == FINAL_FIT else budget.trial_epochs
         per_image = self._expected.get(task, 0) / (epochs * budget.images_per_epoch)
         self.progress.show_activity(activity)
         return lambda images: self.progress.advance(task, images * per_image, activity)
@@ -75,5 +73,5 @@ class FoldProgress:
 
     def _activity(self, stage: StageDescription, trial: int) -> str:
         trials = self.plan.budget(stage, self.fold).trials
-        step = "fit" if trial == FINAL_FIT else f"trial {trial + 1}/{trials}"
-        return f"{self._subject(stage)} {step}"
+        step = f"trial {trial + 1}/{trials}" if trial < trials else f"finalist {trial - trials + 1}"
+        return f"{self._subject(stage)} {'fit' if trial == FINAL_FIT else step}"

@@ -1,6 +1,6 @@
 """The seconds that each part of a run is expected to take."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.experiment.training_plan import TrainingPlan
@@ -8,15 +8,14 @@ from harness.experiment.training_plan import TrainingPlan
 
 @dataclass(frozen=True)
 class StageSeconds:
-    trials: int
-    trial: float
-    """On average, pruned or not."""
+    trials: Sequence[float]
+    """Each is an average, pruned or not. The finalists come last."""
     fit: float
     """With the features that it reads."""
 
     @property
     def total(self) -> float:
-        return self.trials * self.trial + self.fit
+        return sum(self.trials) + self.fit
 
 
 @dataclass(frozen=True)
@@ -33,4 +32,4 @@ class Forecast:
     def parts(self) -> dict[Hashable, float]:
         """By keys that are equal where plans share the work."""
         own = {self.plan.stage_work(name, self.fold): s.total for name, s in self.stages.items()}
-        return own | {(self.plan.key, self.fold): self.rest}
+        return own | {self.plan.fold_work(self.fold): self.rest}

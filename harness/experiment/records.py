@@ -26,6 +26,8 @@ class Trial(_Record, frozen=True, kw_only=True):
     test_accuracy: float | None = None
     """Only where a paper's protocol chooses by it."""
     error: str = ""
+    is_finalist: bool = False
+    """Whether it repeats, at the full resolution, one of the best trials on smaller images."""
 
     @classmethod
     def failed(cls, settings: dict[str, Value], error: str) -> "Trial":
@@ -59,7 +61,7 @@ class StageRecord(_Record, frozen=True, kw_only=True):
     settings: dict[str, Value]
     trials: list[Trial]
     trial_resolution: int = 0
-    """0 if it is that of the final fit."""
+    """Of the trials that are not finalists; 0 if it is that of the final fit."""
     fit: Fit
     feature_seconds: float
     """Spent on getting this stage's input from upstream."""

@@ -65,18 +65,36 @@ def search(
     return trials
 
 
+def finals(
+    screened: Sequence[Trial], count: int, evaluate: Evaluate, prune_epochs: int = 0
+) -> list[Trial]:
+    """The best `count` settings again; and if none of those gives a loss, the next best."""
+    ranked = sorted((trial for trial in screened if trial.losses), key=lambda t: min(t.losses))
+    finalists: list[Trial] = []
+    for settings in (trial.settings for trial in ranked):
+        if len(finalists) >= count and any(each.losses for each in finalists):
+            break
+        if all(settings != each.settings for each in finalists):
+            limits = pruning_limits(finalists, prune_epochs, fewest=1)
+            finalists.append(evaluate(len(screened) + len(finalists), settings, limits))
+    return finalists
+
+
 def winner(trials: Sequence[Trial]) -> Trial:
     if not (finite := [trial for trial in trials if trial.losses]):
         raise MethodError(f"all {len(trials)} trials diverged or returned NaN")
     return min(finite, key=lambda trial: min(trial.losses))
 
 
-def pruning_limits(trials: Sequence[Trial], epochs: int) -> tuple[float, ...]:
-    """After each epoch but the last, a trial must be in the best third of those that got so far."""
+def pruning_limits(trials: Sequence[Trial], epochs: int, fewest: int = 2) -> tuple[float, ...]:
+    """After each epoch but the last, a trial must be in the best third of those that got so far.
+
+    There is no limit until `fewest` have.
+    """
     limits = []
     for epoch in range(1, epochs):
         reached = sorted(min(t.losses[:epoch]) for t in trials if len(t.losses) >= epoch)
-        limits.append(reached[len(reached) // _ETA] if len(reached) >= 2 else math.inf)
+        limits.append(reached[len(reached) // _ETA] if len(reached) >= fewest else math.inf)
     return tuple(limits)
 
 

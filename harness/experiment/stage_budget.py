@@ -1,5 +1,6 @@
 """What a budget gives one stage."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from harness.plugin.space import Space
 MOST_PASSES_PER_EPOCH = 4
 """A small set is not drawn more often than this in one epoch."""
 LEAST_TRIAL_SIZE = 64
+FEWEST_FINALISTS, TRIALS_PER_FINALIST = 2, 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class StageBudget:
     images_per_epoch: int
     rows: int
     """The most training rows that the stage sees."""
+    finalists: int = 0
+    """If any, trials are screened on smaller images, and only so many are then run in full."""
+
+    @property
+    def screening_epochs(self) -> int:
+        return math.ceil(self.trial_epochs / 2)
 
 
 def resolution(method: MethodDescription, experiment: Experiment) -> int:
@@ -53,7 +61,9 @@ def require_resolution(methods: Mapping[str, MethodDescription], experiment: Exp
         raise InputError(f"--set resolution={wanted} would not be used: {own}.")
 
 
-def stage_budget(stage: StageDescription, space: Space, budget: Budget, train: int) -> StageBudget:
+def stage_budget(
+    stage: StageDescription, space: Space, budget: Budget, train: int, can_shrink: bool = False
+) -> StageBudget:
     combinations = search_grid(space)
     trials = (budget.trials if stage.in_epochs else budget.head_trials) or stage.paper.trials
     if combinations:  # A head's few choices are all tried, as they are its whole method.
@@ -64,7 +74,10 @@ def stage_budget(stage: StageDescription, space: Space, budget: Budget, train: i
         return StageBudget(trials, 1, 1, rows, rows)
     epochs = budget.epochs or stage.paper.epochs
     images = min(budget.images_per_epoch or train, MOST_PASSES_PER_EPOCH * train)
-    return StageBudget(trials, min(budget.trial_epochs or epochs, epochs), epochs, images, train)
+    trial_epochs = min(budget.trial_epochs or epochs, epochs)
+    finalists = max(FEWEST_FINALISTS, trials // TRIALS_PER_FINALIST)
+    finalists = finalists if can_shrink and trials >= 2 * finalists else 0
+    return StageBudget(trials, trial_epochs, epochs, images, train, finalists)
 
 
 def turns(labels: Indices) -> Indices:

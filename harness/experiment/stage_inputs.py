@@ -48,11 +48,10 @@ class StageInputs:
 
     def _features(self, stage: StageDescription, images: Images) -> tuple[Features, str, float]:
         is_own = images.file == self.plan.views[0].file and images.combinations is None
-        if self.saved.plain or not (is_own and self.plan.shares_features(stage)):
+        if not (is_own and self.plan.shares_features(stage)):
             done = self.outputs(stage, images)
             return Features(done.entry.folder / OUTPUTS), done.checksum, done.value
-        # Shuffled, so that a batch says nothing of its classes.
-        rows = np.random.default_rng(0).permutation(self.plan.split.data.rows)
+        rows = self.plan.shuffled_rows
         done, order = self._shared(stage, self.images(self.plan.views[0], rows)), np.argsort(rows)
         places = order[rows.searchsorted(images.rows, sorter=order)]
         seconds = done.value * len(places) / len(rows)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from harness.data.regions import Region
-from harness.data.split import Split
+from harness.data.split import Indices, Split
 from harness.execution.pool import Hardware
 from harness.experiment.cache_keys import plugin_key
 from harness.experiment.experiment import Experiment
@@ -62,6 +64,10 @@ class TrainingPlan:
         return "bfloat16" if has_it else "float32"
 
     @property
+    def uses_gpu(self) -> bool:
+        return self.hardware.has_gpu and any(stage.uses_gpu for stage in self.method.stages)
+
+    @property
     def paper(self) -> PaperProtocol:
         """The steps of its paper that the protocol takes."""
         return self.experiment.rules.steps(self.method.paper)
@@ -74,7 +80,8 @@ class TrainingPlan:
         """Whether it learns nothing, and the folds need its features of every image as it is."""
         folds = self.split.folds
         needs_all = len(folds) > 1 or len(folds[0].train) <= self.experiment.counts().head_rows
-        return stage.is_frozen and needs_all and self.experiment.rules.is_ranked
+        may_share = self.experiment.rules.is_ranked and not self.experiment.plain
+        return stage.is_frozen and needs_all and may_share
 
     def must_read(self, stage: StageDescription) -> list[str]:
         """The settings that `--set` fixed, unless a searched one may decide if they are read."""
@@ -109,8 +116,9 @@ class TrainingPlan:
         return {name: Fixed(value) for name, value in (defaults(space) | own).items()}
 
     def budget(self, stage: StageDescription, fold: int = 0) -> StageBudget:
-        train = len(self.split.folds[fold].train)
-        return stage_budget(stage, self.space(stage, fold), self.experiment.counts(), train)
+        train, space = len(self.split.folds[fold].train), self.space(stage, fold)
+        can_shrink = self.trial_size(stage) < self.size
+        return stage_budget(stage, space, self.experiment.counts(), train, can_shrink)
 
     @cached_property
     def weight_digests(self) -> dict[str, str]:
@@ -125,6 +133,15 @@ class TrainingPlan:
         """Equal for the plans of a run that share this stage's search and fit."""
         data = (self.method.input_id, self.region, self.split.fingerprint, fold)
         return self.stage_keys[stage], data, self.experiment.counts(), self.experiment.variant
+
+    def fold_work(self, fold: int) -> Hashable:
+        """Stands for what a fold does besides its stages, which no other plan shares."""
+        return self.key, fold
+
+    @cached_property
+    def shuffled_rows(self) -> Indices:
+        """All the rows, in an order that says nothing of their classes."""
+        return np.random.default_rng(0).permutation(self.split.data.rows)
 
     @cached_property
     def code_keys(self) -> dict[str, str]:

@@ -1,11 +1,13 @@
 """How long a run will take, judged before it starts from the times that earlier results hold."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from harness.execution.devices import threads_in
 from harness.experiment.forecast import Forecast, StageSeconds
 from harness.experiment.records import StageRecord
+from harness.experiment.stage_budget import StageBudget
 from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.training_plan import TrainingPlan
 from harness.results.records import Result
@@ -18,6 +20,8 @@ _SHRINKING = 1.4
 """A step's time goes with this power of the side in a trial, as small layers are less efficient."""
 _THREADING = 0.8
 """Speed goes with this power of the number of threads."""
+_GPU_GAIN = 40
+"""A GPU's speed over that of two CPU cores, where no result of that kind of device is at hand."""
 _UNKNOWN_NETWORK, _UNKNOWN_HEAD = 1 / 400, 1e-4
 """Seconds for an image of 128 px in an epoch, and for a row in one fit, on two CPU cores."""
 
@@ -28,16 +32,15 @@ def forecasts(
     plans: Sequence[TrainingPlan], earlier: Iterable[Result], threads: int
 ) -> list[Forecast]:
     """For each fold. `earlier` has the most telling results first."""
-    known: dict[tuple[str, str], Earlier] = {}
+    known = defaultdict[tuple[str, str], list[Earlier]](list)
     for result in (each for each in earlier if each.folds):
         for record in result.folds[0].stages:
-            known.setdefault((result.experiment.method, record.name), (record, result))
+            known[result.experiment.method, record.name].append((record, result))
 
     def of_fold(plan: TrainingPlan, fold: int) -> Forecast:
         method, stages = plan.experiment.method, plan.method.stages
-        seconds = {
-            s.name: _stage(plan, s, fold, known.get((method, s.name)), threads) for s in stages
-        }
+        alike = {s.name: _most_alike(known[method, s.name], plan) for s in stages}
+        seconds = {s.name: _stage(plan, s, fold, alike[s.name], threads) for s in stages}
         rest = max(_START_SECONDS.get(stage.trainer, _USUAL_START_SECONDS) for stage in stages)
         return Forecast(plan, fold, seconds, rest)
 
@@ -49,20 +52,29 @@ def total_seconds(folds: Iterable[Forecast]) -> float:
     return sum({part: seconds for fold in folds for part, seconds in fold.parts.items()}.values())
 
 
+def _most_alike(earlier: Sequence[Earlier], plan: TrainingPlan) -> Earlier | None:
+    return min(earlier, key=lambda each: _used_gpu(each[1]) != plan.uses_gpu, default=None)
+
+
+def _used_gpu(result: Result) -> bool:
+    return threads_in(result.folds[0].timing.device) is None
+
+
 def _stage(
     plan: TrainingPlan, stage: StageDescription, fold: int, like: Earlier | None, threads: int
 ) -> StageSeconds:
-    budget = plan.budget(stage, fold)
-    trials = budget.trials if plan.searches_in(fold) else 0
+    budget, searches = plan.budget(stage, fold), plan.searches_in(fold)
     area = (plan.size / (like[1].resolution if like else 128)) ** 2
-    then = re.search(r"(\d+) threads?$", like[0].fit.device if like else "2 threads")
-    pace = (int(then[1]) / threads) ** _THREADING if then else 1
+    threads_then = (threads_in(like[0].fit.device) if like else None) or 2
+    cpu_pace = (threads_then / threads) ** _THREADING
+    network_pace = 1 / _GPU_GAIN if plan.uses_gpu else cpu_pace
+    if like and _used_gpu(like[1]):
+        network_pace *= _GPU_GAIN
     if stage.in_epochs:
         rate = like[0].fit.seconds / like[0].fit.images if like else _UNKNOWN_NETWORK
-        epoch = budget.images_per_epoch * rate * area * pace
-        later = (budget.trial_epochs - 1) * (_PRUNED if plan.experiment.counts().prunes else 1)
-        trial = (1 + later) * epoch * (plan.trial_size(stage) / plan.size) ** _SHRINKING
-        return StageSeconds(trials, trial, budget.epochs * epoch)
+        epoch = budget.images_per_epoch * rate * area * network_pace
+        trials = [each * epoch for each in _trials_in_epochs(plan, stage, budget)]
+        return StageSeconds(trials * searches, budget.epochs * epoch)
 
     trial = fit = _UNKNOWN_HEAD
     features = _UNKNOWN_NETWORK / 3 if stage.upstream else 0
@@ -73,5 +85,20 @@ def _stage(
     images = sum(map(len, plan.split.folds[fold].parts().values()))
     if fold and any(map(plan.shares_features, stage.upstream)):
         images = 0
-    whole = fit * budget.rows + features * area * images
-    return StageSeconds(trials, trial * budget.rows * pace, whole * pace)
+    whole = fit * budget.rows * cpu_pace + features * area * images * network_pace
+    return StageSeconds([trial * budget.rows * cpu_pace] * budget.trials * searches, whole)
+
+
+def _trials_in_epochs(
+    plan: TrainingPlan, stage: StageDescription, budget: StageBudget
+) -> list[float]:
+    """How long each trial takes, in epochs of the final fit."""
+
+    def pruned(epochs: int) -> float:
+        return 1 + (epochs - 1) * (_PRUNED if plan.experiment.counts().prunes else 1)
+
+    if not budget.finalists:
+        return [pruned(budget.trial_epochs)] * budget.trials
+    small = pruned(budget.screening_epochs) * (plan.trial_size(stage) / plan.size) ** _SHRINKING
+    challengers = [pruned(budget.trial_epochs)] * (budget.finalists - 1)
+    return [*[small] * budget.trials, budget.trial_epochs, *challengers]

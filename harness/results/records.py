@@ -11,7 +11,7 @@ from harness.plugin.paper import Headline
 from harness.plugin.versions import PluginVersion
 from harness.results.origins import Origin
 
-FORMAT = 4
+FORMAT = 5
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,7 +6,7 @@ from importlib import metadata
 from harness.storage.digests import digest, file_digest
 from harness.storage.folders import PACKAGE
 
-TRAINERS = {"search": 1, "torch": 2, "keras": 2, "scikit-learn": 2, "decoder": 2}
+TRAINERS = {"search": 2, "torch": 2, "keras": 2, "scikit-learn": 2, "decoder": 2}
 """Raise a version when a change alters what it computes; tests/test_golden.py shows when.
 
 Every method goes through `decoder` and `search`, which covers all that surrounds a stage's `fit`.

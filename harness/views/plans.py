@@ -86,8 +86,11 @@ def _stage_work(plan: TrainingPlan, stage: StageDescription) -> str:
     given = plan.budget(stage)
     if stage.in_epochs:
         fit = f"{counted(given.epochs, 'epoch')} of {given.images_per_epoch:,} images"
-        smaller = f" at {size} px" if (size := plan.trial_size(stage)) < plan.size else ""
-        trials = f"{given.trials} trials of {counted(given.trial_epochs, 'epoch')}{smaller}"
+        in_full = counted(given.trial_epochs, "epoch")
+        trials = f"{given.trials} trials of {in_full}"
+        if given.finalists:
+            small = f"{counted(given.screening_epochs, 'epoch')} at {plan.trial_size(stage)} px"
+            trials = f"{given.trials} trials of {small}, the best {given.finalists} for {in_full}"
         work = f"{trials}, then {fit}" if given.trials else fit
     else:
         work = f"{given.trials} trials" if given.trials else "one fit"

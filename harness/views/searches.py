@@ -14,15 +14,26 @@ from harness.views.figures import PALETTE, log_axis, panels, styled
 from harness.views.text import NONE, Grid, duration, percent
 
 LOSS = "validation log loss"
-_STYLES = {"complete": (PALETTE[0], "o"), "pruned": (PALETTE[1], "x")}
+_STYLES = {
+    "complete": (PALETTE[0], "o"),
+    "pruned": (PALETTE[1], "x"),
+    "finalist": (PALETTE[2], "D"),
+}
 
 
 def trials_grid(stage: StageRecord) -> Grid:
     names = varied(stage)
     on_test = any(trial.test_accuracy is not None for trial in stage.trials)
+    settings, has_finals = [t.settings for t in stage.trials], stage.trials[-1].is_finalist
+
+    def name(number: int, trial: Trial) -> str:
+        own = f"{settings.index(trial.settings) + 1} again" if trial.is_finalist else str(number)
+        was_chosen = trial.settings == stage.settings and trial.is_finalist == has_finals
+        return f"* {own}" if was_chosen else own
+
     rows = [
         [
-            f"* {number}" if trial.settings == stage.settings else str(number),
+            name(number, trial),
             *(
                 f"{value:.4g}" if isinstance(value := trial.settings[n], float) else str(value)
                 for n in names
@@ -39,6 +50,8 @@ def trials_grid(stage: StageRecord) -> Grid:
     intro = "* was chosen, by class-balanced log loss on validation data."
     if stage.trial_resolution:
         intro += f" The trials saw images of {stage.trial_resolution} px."
+    if has_finals:
+        intro += " The best were run again at the full resolution, and those runs decided."
     if on_test:
         intro = "* was chosen, by test accuracy, as its paper does."
     return Grid(f"Stage '{stage.name}'", headers, rows, intro, left=[len(headers) - 1])
@@ -54,10 +67,9 @@ def convergence(stages: Mapping[str, StageRecord], heading: str = "") -> Figure:
     figure, axes = panels(math.ceil(len(stages) / columns), columns, 3.4, 2.7, heading)
     for axis, (name, stage) in zip(axes.flat, stages.items(), strict=False):
         numbers = np.arange(1, len(stage.trials) + 1)
-        losses = np.array([trial.loss for trial in stage.trials], dtype=float)
-        axis.step(
-            numbers, np.fmin.accumulate(losses), where="post", color="0.3", label="best so far"
-        )
+        losses = np.array([t.loss for t in stage.trials if not t.is_finalist], dtype=float)
+        best = np.fmin.accumulate(losses)
+        axis.step(numbers[: len(best)], best, where="post", color="0.3", label="best so far")
         _scatter(axis, numbers.tolist(), stage.trials)
         lost = Counter(trial.status for trial in stage.trials if not trial.losses)
         note = ", ".join(f"{count} {status}" for status, count in lost.items())
@@ -94,7 +106,7 @@ def _scatter(axis: Any, places: list[Any], trials: list[Trial]) -> None:
         shown = [
             (x, t.loss)
             for x, t in zip(places, trials, strict=True)
-            if t.status == status and t.loss
+            if ("finalist" if t.is_finalist else t.status) == status and t.loss
         ]
         if shown:
             axis.scatter(
@@ -110,5 +122,5 @@ def _legend(figure: Figure) -> None:
         for handle, label in zip(*axis.get_legend_handles_labels(), strict=True)
     }
     figure.legend(
-        handles.values(), handles.keys(), loc="outside lower center", ncols=3, frameon=False
+        handles.values(), handles.keys(), loc="outside lower center", ncols=4, frameon=False
     )

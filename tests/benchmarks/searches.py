@@ -38,7 +38,7 @@ def fitted(folder, seed, settings):
 def ours(folder, seed, counts):
     def run():
         os.environ["HARNESS_CACHE"] = tempfile.mkdtemp(dir=".")
-        return fitted(folder, seed, counts | {"trial_scale": 50}).settings
+        return fitted(folder, seed, counts).settings
 
     return run
 

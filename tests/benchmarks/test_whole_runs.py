@@ -13,7 +13,6 @@ from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.helpers import ROOT
 
 FIRST_RELEASE = "8ff2f8b"
-SHORT_SEARCH = ["--set", "trial_scale=50", "--set", "trial_epochs=1"]
 
 
 @pytest.fixture
@@ -59,8 +58,7 @@ def test_one_fold_of_all_methods(timed, cli, smallest, seed):
         ("ours", ["-m", "harness"], ROOT),
         (FIRST_RELEASE, ["-P", script, split], code),
     ):
-        own = SHORT_SEARCH if side == "ours" else []
-        records = timed("one fold of all", case, side, [*words, *line, *own], PYTHONPATH=str(path))
+        records = timed("one fold of all", case, side, [*words, *line], PYTHONPATH=str(path))
         losses = [
             min(r["folds"][0]["stages"][-1]["fit"]["losses"])
             for r in records
