@@ -135,27 +135,26 @@ def test_trials_are_screened_on_smaller_images_and_the_finalists_decide(
     assert [each[2:] for each in fits(cli)] == [*trials, (full, 3)]
 
     (stage,) = stored(".")["mine"].result.folds[0].stages
-    screened, finalists = (
-        sorted(t, key=lambda t: t.loss) for t in (stage.trials[:4], stage.trials[4:])
-    )
-    assert stage.settings == (finalists or screened)[0].settings
-    assert all(
-        t.is_finalist and t.settings in [s.settings for s in screened[:2]] for t in finalists
-    )
+    (first, *others), finalists = stage.trials[:4], stage.trials[4:]
+    assert stage.settings == min(finalists or stage.trials, key=lambda t: t.loss).settings
+    expected = [first, min(others, key=lambda t: t.loss)] if small else []
+    assert [t.settings for t in stage.trials if t.is_finalist] == [t.settings for t in expected]
     printed = " ".join(cli("trials mine").stdout.split())
     assert (f"The trials saw images of {small} px." in printed) == bool(small)
     assert len(re.findall(r"\* \d again", printed)) == bool(small)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.floats(0, 1), st.booleans()), min_size=1))
-def test_the_finalists_are_the_best_distinct_settings_until_one_gives_a_loss(trials):
+def test_the_finalists_are_the_first_and_the_best_settings_until_one_gives_a_loss(trials):
     def trial(setting, losses):
         return Trial(
             settings={"x": setting}, status="complete", losses=losses, seconds=1, peak_memory=1
         )
 
     diverges = {setting: fails for setting, _, fails in trials}
-    ranked = list(dict.fromkeys(s for s, *_ in sorted(trials, key=lambda each: each[1])))
+    ranked = list(
+        dict.fromkeys(s for s, *_ in [trials[0], *sorted(trials[1:], key=lambda t: t[1])])
+    )
     screened = [trial(setting, [loss]) for setting, loss, _ in trials]
     found = finals(screened, 2, lambda _, s, __: trial(s["x"], [] if diverges[s["x"]] else [1]))
     first_sound = next((n for n, s in enumerate(ranked, 1) if not diverges[s]), len(ranked))

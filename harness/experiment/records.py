@@ -27,7 +27,7 @@ class Trial(_Record, frozen=True, kw_only=True):
     """Only where a paper's protocol chooses by it."""
     error: str = ""
     is_finalist: bool = False
-    """Whether it repeats, at the full resolution, one of the best trials on smaller images."""
+    """Whether it repeats, at the full resolution, a trial that saw smaller images."""
 
     @classmethod
     def failed(cls, settings: dict[str, Value], error: str) -> "Trial":

@@ -68,8 +68,12 @@ def search(
 def finals(
     screened: Sequence[Trial], count: int, evaluate: Evaluate, prune_epochs: int = 0
 ) -> list[Trial]:
-    """The best `count` settings again; and if none of those gives a loss, the next best."""
-    ranked = sorted((trial for trial in screened if trial.losses), key=lambda t: min(t.losses))
+    """The first trial's settings and the best others; and if none gives a loss, the next best.
+
+    The first has the published settings, which were chosen for the full size and may suit no other.
+    """
+    first, *others = screened
+    ranked = [first, *sorted((t for t in others if t.losses), key=lambda t: min(t.losses))]
     finalists: list[Trial] = []
     for settings in (trial.settings for trial in ranked):
         if len(finalists) >= count and any(each.losses for each in finalists):

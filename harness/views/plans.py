@@ -90,7 +90,7 @@ def _stage_work(plan: TrainingPlan, stage: StageDescription) -> str:
         trials = f"{given.trials} trials of {in_full}"
         if given.finalists:
             small = f"{counted(given.screening_epochs, 'epoch')} at {plan.trial_size(stage)} px"
-            trials = f"{given.trials} trials of {small}, the best {given.finalists} for {in_full}"
+            trials = f"{given.trials} trials of {small}, {given.finalists} finalists of {in_full}"
         work = f"{trials}, then {fit}" if given.trials else fit
     else:
         work = f"{given.trials} trials" if given.trials else "one fit"

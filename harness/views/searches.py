@@ -51,7 +51,7 @@ def trials_grid(stage: StageRecord) -> Grid:
     if stage.trial_resolution:
         intro += f" The trials saw images of {stage.trial_resolution} px."
     if has_finals:
-        intro += " The best were run again at the full resolution, and those runs decided."
+        intro += " The first and the best were run again at full size, which decided."
     if on_test:
         intro = "* was chosen, by test accuracy, as its paper does."
     return Grid(f"Stage '{stage.name}'", headers, rows, intro, left=[len(headers) - 1])
