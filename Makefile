@@ -1,5 +1,5 @@
 # Everything runs in one environment, so torch is installed once.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 export VENV ?= .venv
 BIN := $(VENV)/bin
 USABLE := $(VENV)/.installed-to-use
@@ -26,6 +26,7 @@ gpu-bundle: $(READY)
 	$(BIN)/python -m tests.gpu.bundle $(FOR_PYTHON:%=--python %) $(FOR_TORCH:%=--torch %)
 
 # It needs only PYTHON with torch, and the bundle. One part: make gpu-check PARTS=tests
+gpu-check: PYTHON = python3
 gpu-check:
 	$(PYTHON) tests/gpu/check.py $(DEVICE:%=--device %) $(PARTS)
 

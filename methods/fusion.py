@@ -46,7 +46,7 @@ def enhance(image: Array) -> Array:
     bottom_hat = cv2.morphologyEx(image, cv2.MORPH_BLACKHAT, disc)
     filtered = (image.astype(np.int16) + top_hat - bottom_hat).clip(0, 255).astype(np.uint8)
     share_below = np.bincount(filtered.ravel(), minlength=256).cumsum() / filtered.size
-    black, white = np.searchsorted(share_below, [CLIPPED, 1 - CLIPPED])
+    black, white = np.searchsorted(share_below, [CLIPPED, 1 - CLIPPED]).tolist()
     levels = np.arange(256)
     stretched = ((levels - black) * 255 / max(white - black, 1)).clip(0, 255)
     return ((levels + stretched) / 2).round().astype(np.uint8)[filtered]

@@ -9,7 +9,7 @@ from harness.common.errors import InputError
 from harness.execution.devices import find_devices
 from harness.execution.pool import LocalPool
 from harness.execution.process import keras_backend
-from harness.execution.task import Call, R, Task
+from harness.execution.task import Call, Task
 from harness.experiment.saved_model import SavedModel, SavedStage
 from harness.experiment.tasks.fit import MODEL
 from harness.experiment.tasks.predict import Preload
@@ -40,7 +40,7 @@ class ModelWorker:
         self._pool, self._loader = LocalPool(find_devices(device)[:1]), ThreadPoolExecutor(1)
         self._loading = self._loader.submit(self._run, Preload(self.plugin, saved))
 
-    def run(self, task: Task[R]) -> R:
+    def run[R](self, task: Task[R]) -> R:
         self._loading.result()
         return self._run(task)
 
@@ -48,7 +48,7 @@ class ModelWorker:
         self._pool.close()
         self._loader.shutdown()
 
-    def _run(self, task: Task[R]) -> R:
+    def _run[R](self, task: Task[R]) -> R:
         reply = self._pool.run(Call(task, "model", keras_backend()))
         if changed := self.saved.plugin.changed_files(reply.opened_files):
             remedy = _rerun(self._kept_in) if isinstance(self._kept_in, Row) else "Put it back."

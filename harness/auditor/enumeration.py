@@ -83,8 +83,8 @@ class _Sieve:
             )
             left, right = (np.broadcast_to(side, np.shape(kept))[kept] for side in (left, right))
             rows, columns = hits[left] - self.first[:, 0], alarms[right] - self.first[:, 1]
-        left, right = (side.ravel() for side in np.broadcast_arrays(left, right))
-        return np.stack([hits[left], alarms[right]], axis=-1)
+        of_hits, of_alarms = (side.ravel() for side in np.broadcast_arrays(left, right))
+        return np.stack([hits[of_hits], alarms[of_alarms]], axis=-1)
 
 
 def _limits(targets: Sequence[Target], metric: str, sizes: Array) -> list[Limit]:

@@ -4,17 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def map_in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def map_in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Results in order. Only a few hundred are held at a time."""
     if len(items) == 1:  # Starting a thread would show in the latency of one prediction.
         yield work(items[0])

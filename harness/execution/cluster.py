@@ -11,7 +11,7 @@ from harness.common.errors import InputError, MethodError
 from harness.execution.devices import find_devices
 from harness.execution.pool import Hardware, LocalPool, StoppedError
 from harness.execution.process import OnImages
-from harness.execution.task import Call, R, Reply
+from harness.execution.task import Call, Reply
 from harness.storage.folders import cache_dir
 from harness.storage.versions import installation_digest
 
@@ -44,7 +44,7 @@ class ClusterPool:
     def hardware(self) -> Hardware:
         return self._hardware
 
-    def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
+    def run[R](self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
         from distributed import KilledWorker
 
         with self._lock:  # An idle worker that ran this owner last has its libraries loaded.

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from harness.execution.devices import cpu_threads, describe_device, has_bfloat16, threads_in
 from harness.execution.process import OnImages, Share, WorkerProcess
-from harness.execution.task import Call, R, Reply
+from harness.execution.task import Call, Reply
 
 
 class StoppedError(BaseException):
@@ -30,7 +30,7 @@ class Hardware:
 class Pool(Protocol):
     def hardware(self) -> Hardware: ...
 
-    def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]: ...
+    def run[R](self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]: ...
 
     def close(self) -> None: ...
 
@@ -67,7 +67,7 @@ class LocalPool:
         self._slots = [_Slot(Share(each, threads, devices.count(each) - 1)) for each in devices]
         return workers
 
-    def run(self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
+    def run[R](self, call: Call[R], on_images: OnImages | None = None) -> Reply[R]:
         slot = self._take(call)
         try:
             assert slot.process

@@ -14,7 +14,7 @@ from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
 from harness.execution.devices import cpu_description, describe_device
-from harness.execution.task import Call, R, Reply
+from harness.execution.task import Call, Reply
 from harness.storage.folders import PACKAGE
 
 OnImages = Callable[[int], None]
@@ -76,7 +76,7 @@ class WorkerProcess:
             process_group=0,
         )
 
-    def run(self, call: Call[R], on_images: OnImages | None) -> Reply[R]:
+    def run[R](self, call: Call[R], on_images: OnImages | None) -> Reply[R]:
         assert self._process.stdin
         assert self._process.stdout
         timer = threading.Timer(call.timeout or 0, self._time_out)

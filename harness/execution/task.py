@@ -3,17 +3,15 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from harness.plugin.discovery import Plugin
 from harness.storage.folders import cache_dir
 from harness.storage.opened_files import OpenedFiles
 
-R = TypeVar("R")
-
 
 @dataclass(frozen=True)
-class Task(ABC, Generic[R]):
+class Task[R](ABC):
     plugin: Plugin
 
     @abstractmethod
@@ -26,7 +24,7 @@ class Task(ABC, Generic[R]):
 
 
 @dataclass(frozen=True)
-class CachedTask(Task[R]):
+class CachedTask[R](Task[R]):
     """Its value, of the type `returns`, and the files that it writes in `folder` are kept."""
 
     cache_kind: ClassVar[str]
@@ -37,7 +35,7 @@ class CachedTask(Task[R]):
 
 
 @dataclass(frozen=True)
-class Call(Generic[R]):
+class Call[R]:
     task: Task[R]
     owner: str
     """Calls of one owner may share a process; those of different owners never do."""
@@ -50,6 +48,6 @@ class Call(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Reply(Generic[R]):
+class Reply[R]:
     value: R
     opened_files: OpenedFiles

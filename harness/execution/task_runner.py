@@ -3,12 +3,11 @@
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic
 
 from harness.common.errors import TimedOutError
 from harness.execution.pool import Pool
 from harness.execution.process import OnImages
-from harness.execution.task import CachedTask, Call, R, Reply
+from harness.execution.task import CachedTask, Call, Reply
 from harness.storage.cache import CacheEntry
 from harness.storage.digests import digest
 from harness.storage.folders import cache_dir
@@ -30,7 +29,7 @@ class Deadline:
 
 
 @dataclass(frozen=True)
-class Done(Generic[R]):
+class Done[R]:
     value: R
     entry: CacheEntry
     checksum: str
@@ -48,7 +47,7 @@ class TaskRunner:
     opened_files: OpenedFiles = field(default_factory=dict)
     """By all its tasks so far."""
 
-    def run(self, task: CachedTask[R], on_images: OnImages | None = None) -> Done[R]:
+    def run[R](self, task: CachedTask[R], on_images: OnImages | None = None) -> Done[R]:
         """Which files a plugin opens is known only afterwards, so an entry lists them.
 
         If one has changed since, the entry stays for those who used it, and leads to another key.

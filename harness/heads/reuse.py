@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from xxhash import xxh3_128_digest
 
 from harness.plugin import Array
 
-T = TypeVar("T")
 MAX_BYTES = 2**31
 _memo: ContextVar[dict[Any, Any] | None] = ContextVar("memo", default=None)
 
@@ -23,7 +22,7 @@ def reusing(memo: dict[Any, Any]) -> Iterator[None]:
         _memo.reset(token)
 
 
-def reused(name: object, compute: Callable[..., T], *arrays: Array) -> T:
+def reused[T](name: object, compute: Callable[..., T], *arrays: Array) -> T:
     """`compute(*arrays)`, remembered by `name` and the arrays' content while `reusing`."""
     memo = _memo.get()
     if memo is None:

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from harness.storage.cache import recall, remember
 from harness.storage.digests import digest
 from harness.storage.versions import library_versions, source_digest
-
-T = TypeVar("T")
 
 
 class ScoreCache:
@@ -20,7 +17,7 @@ class ScoreCache:
     def __init__(self, out: Path | None = None) -> None:
         self._out, self._used = out, dict[str, bytes]()
 
-    def get(self, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
+    def get[T](self, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
         """`key` must be a digest of all the predictions that the value comes from."""
         if known := self._used.get(key) or self._earlier.get(key):
             self._used[key] = known

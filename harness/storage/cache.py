@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import msgspec
 from filelock import FileLock
@@ -20,7 +19,6 @@ from harness.storage.digests import bytes_digest, digest
 from harness.storage.files import naming, write_atomically
 from harness.storage.folders import cache_dir
 
-T = TypeVar("T")
 SEAL = "seal.json"
 KINDS = (
     *("pixels", "models", "outputs", "trials", "timings", "weights"),
@@ -79,7 +77,7 @@ class CacheEntry:
     def write(self, value: object) -> None:
         (self.folder / "value").write_bytes(msgspec.msgpack.encode(value))
 
-    def read(self, value_type: type[T]) -> T:
+    def read[T](self, value_type: type[T]) -> T:
         return msgspec.msgpack.decode((self.folder / "value").read_bytes(), type=value_type)
 
     def forget(self) -> None:
@@ -95,7 +93,7 @@ def cached_folder(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     return entry.folder
 
 
-def cached_value(kind: str, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
+def cached_value[T](kind: str, key: str, value_type: type[T], compute: Callable[[], T]) -> T:
     entry = CacheEntry(kind, key)
     cached_folder(kind, key, lambda _: entry.write(compute()))
     return entry.read(value_type)
@@ -113,7 +111,7 @@ def mark_used(kind: str, key: str) -> None:
         os.utime(cache_dir() / kind / key)
 
 
-def recall(kind: str, key: str, value_type: type[T]) -> T:
+def recall[T](kind: str, key: str, value_type: type[T]) -> T:
     """What was last remembered; an empty value if that is absent or damaged."""
     path = cache_dir() / kind / key
     stored = path.read_bytes() if path.is_file() else b""

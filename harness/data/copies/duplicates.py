@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -18,7 +18,6 @@ from harness.storage.versions import source_digest, versions
 if TYPE_CHECKING:  # It imports OpenCV, which a cached answer does not need.
     from harness.data.copies.search import Gallery, Matches
 
-T = TypeVar("T")
 
 SIMILARITY = 0.9
 _WORTH_SAYING = 1000
@@ -150,7 +149,7 @@ def _last(kind: str, pointer: str, being_built: str) -> CacheEntry | None:
     )
 
 
-def _run(step: Callable[..., T], *arguments: Any) -> T:
+def _run[T](step: Callable[..., T], *arguments: Any) -> T:
     if not NEEDS_OWN_PROCESS:
         return step(*arguments)
     from joblib.externals.loky import ProcessPoolExecutor

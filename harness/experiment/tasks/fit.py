@@ -14,7 +14,7 @@ import numpy as np
 
 from harness.execution import instruments
 from harness.execution.devices import peak_memory
-from harness.execution.task import CachedTask, R
+from harness.execution.task import CachedTask
 from harness.experiment.records import Fit, Trial
 from harness.experiment.tasks.inputs import Inputs, make_inputs
 from harness.plugin import Array, Job, Method, Part, Setup, Stage
@@ -89,7 +89,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class _TrainingTask(CachedTask[R]):
+class _TrainingTask[R](CachedTask[R]):
     training: Training
     settings: dict[str, Value]
     epochs: int

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from harness.execution import instruments
-from harness.execution.task import CachedTask, R, Task
+from harness.execution.task import CachedTask, Task
 from harness.experiment.records import Timing
 from harness.experiment.saved_model import SavedModel
 from harness.experiment.tasks.fit import OUTPUTS
@@ -69,7 +69,7 @@ class LoadedModel:
 
 
 @dataclass(frozen=True)
-class ModelTask(Task[R]):
+class ModelTask[R](Task[R]):
     saved: SavedModel
 
     def given_paths(self) -> list[Path]:
