@@ -9,6 +9,7 @@ from .api.datasets import split as split
 from .api.evaluation import evaluate as evaluate
 from .api.explanations import explain as explain
 from .api.explanations import trials as trials
+from .api.export import export as export
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import verify as verify
 from .api.models import predict as predict

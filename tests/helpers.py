@@ -94,6 +94,10 @@ class Cli:
     def rows(self, line="leaderboard"):
         return {row["method"]: row for row in self.json(line)}
 
+    def pages(self):
+        """The text of the leaderboard's pages of experiments."""
+        return "".join(path.read_text() for path in sorted(self.folder.glob("leaderboard/*.md")))
+
     def plugin(self, name, **parts):
         """A quick plugin without torch, with lines of code put in at the named places."""
         places = dict.fromkeys(("in_predict", "in_fit", "in_epoch", "in_load", "declared"), "")

@@ -77,7 +77,7 @@ def test_random_labels_on_turned_copies_score_chance(x_rays, cli):
     printed = cli("run --method nearest --dataset set")
     assert cli.rows()["nearest"]["accuracy"] < 0.68  # Chance, and two standard errors.
     assert len({row["group"] for row in harness.split("set")}) == len(x_rays)
-    for text in (printed.stderr, printed.stdout, (cli.folder / "leaderboard.md").read_text()):
+    for text in (printed.stderr, printed.stdout, cli.pages()):
         assert "split by image" in " ".join(text.split())
         assert "leak-free" not in text
 

@@ -55,8 +55,7 @@ def test_a_run_on_earlier_data_is_titled_so_and_loses_to_any_on_the_present_data
     swap(mine)
     run("mine", "set")
     assert answer(image) == "normal"
-    page = (cli.folder / "leaderboard.md").read_text().partition("## covidx")[0]
-    titles = re.findall(r"(?m)^### (set.*)", page)
+    titles = re.findall(r"(?m)^- \[(set.*)\]", (cli.folder / "leaderboard.md").read_text())
     assert len(set(titles)) == len(titles) == 3
     assert ["earlier data" in title for title in titles] == [False, True, True]
     error = cli("compare mine majority", code=2).stderr
@@ -117,9 +116,8 @@ def test_two_sets_of_one_name_stay_two(cli, places):
     assert len(sizes) == 2
     listed = choices(cli("compare mine majority", code=2).stderr)
     assert {cli.json(f"compare mine majority {shlex.join(w)}")["n_test"] for w in listed} == sizes
-    titles = re.findall(r"(?m)^##+ (.*)", (cli.folder / "leaderboard.md").read_text())
-    own = [title for title in titles if title.startswith(("site", "./", "demo", "a/", "b/"))]
-    assert len(set(own)) == len(own) == 4
+    titles = re.findall(r"(?m)^## (.*)", cli.pages())
+    assert len(set(titles)) == len(titles) == 2
 
 
 def test_a_card_in_two_data_folders_is_two_sets(cli):
@@ -163,7 +161,7 @@ def test_external_sets_of_one_name_stay_apart(cli, mine):
         sizes["east/test"] - sizes["south/data"] == sizes["south/data"] - sizes["north/data"] == 4
     )
     run("majority", "set", external=["north/data"])
-    assert "Only for: mine." in (cli.folder / "leaderboard.md").read_text()
+    assert "Only for: mine." in cli.pages()
     assert not harness.verify().problems
 
 
@@ -196,7 +194,7 @@ def test_a_row_holds_the_experiment_that_repeats_it(cli, mine):
 
 def test_rows_of_different_trainer_versions_say_so(cli, mine, monkeypatch):
     run("mine,majority", "set")
-    assert "earlier version" not in (cli.folder / "leaderboard.md").read_text()
+    assert "earlier version" not in cli.pages()
     monkeypatch.setitem(TRAINERS, "search", TRAINERS["search"] + 1)
     run("mine", "set")
     assert re.search(r"earlier version.*: majority\.", cli("leaderboard --format markdown").stdout)

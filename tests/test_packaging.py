@@ -51,7 +51,10 @@ def test_the_wheel_runs_audits_and_shows_its_published_scores_apart(installed, c
     shipped = [row for row in cli.json("leaderboard --with-published", env=env) if row["published"]]
     assert all(row["predictions"].startswith(str(installed)) for row in shipped)
     assert len(shipped) == harness.verify(ROOT).rows
-    assert "(published with cxr-harness)" in (cli.folder / "leaderboard.md").read_text()
+    assert "(published with cxr-harness)" in cli("leaderboard --with-published", env=env).stdout
+    assert "covidx" not in (cli.folder / "leaderboard.md").read_text()
+    cli("export paper --method mine", env=env)
+    assert "bergstra2011" in (cli.folder / "paper" / "references.bib").read_text()
     assert "Recall on hannover" in cli("audit fusion --details", env=env).stdout
 
 

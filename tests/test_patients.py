@@ -171,9 +171,7 @@ def external_run(cli, ids, sources=("", ""), **options):
 def test_external_images_of_training_patients_are_left_out_and_counted(cli, ids, sources):
     _, seen, scored = external_run(cli, ids, sources)
     assert scored == set(range(30)) - seen
-    assert (
-        f"{len(seen)} other images of their patients" in (cli.folder / "leaderboard.md").read_text()
-    )
+    assert f"{len(seen)} other images of their patients" in cli.pages()
 
 
 @pytest.mark.parametrize(("sources", "separate_ids"), [(("x", "y"), False), (("", ""), True)])
@@ -189,7 +187,4 @@ def test_a_copy_gives_away_its_patient_under_another_id(cli):
     cli.write("later/manifest.csv", "\n".join(["path,label,patient", *rows]))
     (row,) = harness.run("majority", "set", external=["later"]).rows
     assert row["external"]["later"]["n_test"] == 2
-    assert (
-        "1 duplicate of training or validation images, and 1 other image"
-        in (cli.folder / "leaderboard.md").read_text()
-    )
+    assert "1 duplicate of training or validation images, and 1 other image" in cli.pages()

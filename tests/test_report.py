@@ -44,37 +44,82 @@ def report(demo_run, tmp_path_factory):
     return path
 
 
-def test_the_report_holds_every_part_and_works_offline(browser, report):
+def test_the_report_opens_with_the_leaderboards_answers_and_works_offline(
+    browser, report, demo_run
+):
     page, events = opened(browser, report)
-    captions = " ".join(page.eval_on_selector_all("img", "all => all.map(image => image.alt)"))
-    for part in (
-        "intervals",
-        "against cost",
-        "ROC and calibration",
-        "convergence",
-        "Heat maps",
-        "Confusion matrix of fusion",
-    ):
-        assert part in captions
-    assert page.eval_on_selector_all("img", "all => all.every(image => image.naturalWidth > 200)")
-    assert all(
-        words in page.inner_text("body")
-        for words in ("Questions for the authors", "synthetic", *ALL)
-    )
+    written = (demo_run.folder / "leaderboard.md").read_text().replace("\\", "")
+    answers = page.locator("main > .answers dd")
+    assert answers.count() == 4
+    assert all(text in written for text in answers.all_inner_texts())
+    assert answers.last.bounding_box()["y"] < 800
+    assert all(words in page.inner_text("body") for words in ("synthetic", *ALL))
     assert events == []
 
 
-def test_tables_sort_by_amount_across_units(browser, report, demo_run):
+def test_each_paper_has_its_claim_our_figure_and_the_reason(browser, report, demo_run):
+    page, _ = opened(browser, report)
+    assert page.locator(".paper").count() == 5
+    claim, ours, why = page.locator(".paper").first.locator("dd").all_inner_texts()
+    assert "98.26%" in claim
+    assert f"{100 * demo_run.rows()['bayes-squeezenet']['accuracy']:.1f}%" in ours
+    assert "Our run differs from the paper's in its images" in why
+
+
+def test_the_keyboard_picks_a_method_and_shows_all_of_it_together(browser, report, demo_run):
+    page, _ = opened(browser, report)
+    page.get_by_label("Method", exact=True).focus()
+    page.keyboard.type("fusion")
+    panel = page.locator(".panel:visible")
+    assert panel.get_attribute("aria-label") == "fusion"
+    counts = [int(text) for text in panel.locator(".matrix tbody td").all_inner_texts()]
+    assert counts == [count for line in demo_run.rows()["fusion"]["confusion"] for count in line]
+    for part in (
+        "ROC curve",
+        "Calibration",
+        "Search of efficientnet",
+        "against latency",
+        "Heat maps",
+    ):
+        assert part in panel.inner_text()
+    assert (
+        panel.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)")[:3]
+        == [64] * 3
+    )
+
+
+def test_the_keyboard_sorts_tables_by_amount_across_units(browser, report, demo_run):
     page, _ = opened(browser, report)
     sizes = {name: row["model_bytes"] for name, row in demo_run.rows().items()}
     for extreme in (min, max):
-        page.get_by_role("button", name="Size").first.click()
+        page.get_by_role("button", name="Size").first.press("Enter")
         assert page.inner_text("tbody tr td.left").split()[0] == extreme(sizes, key=sizes.get)
 
 
-def test_the_report_fits_a_phone(browser, report):
-    page, _ = opened(browser, report, width=375)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+@pytest.mark.parametrize("width", [375, 1280])
+def test_a_table_that_is_cut_off_says_so_and_charts_can_be_read(browser, report, width):
+    page, _ = opened(browser, report, width)
+    table = page.locator(".table").first
+    page.wait_for_function("document.querySelector('.scroll').hasAttribute('tabindex')")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert table.locator(".more").is_visible() == (width == 375)
+    heights = page.locator(".panel:visible text").evaluate_all(
+        "all => all.map(text => text.getScreenCTM()).map(m => 13 * Math.hypot(m.a, m.b))"
+    )
+    assert min(heights) > 11
+    if width == 375:
+        table.locator(".scroll").press("ArrowRight")
+        page.wait_for_function("document.querySelector('.scroll').scrollLeft > 0")
+
+
+def test_printing_keeps_every_column(browser, report):
+    page, _ = opened(browser, report, width=700)  # A4, within its margins.
+    page.emulate_media(media="print")
+    edges = page.locator("table:visible").evaluate_all(
+        "all => all.map(t => t.getBoundingClientRect().right)"
+    )
+    assert len(edges) > 2
+    assert max(edges) <= 700
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +152,11 @@ def test_users_names_stay_text_in_plots(odd_names):
 def test_users_names_stay_text_in_markdown_latex_and_csv(odd_names):
     from markdown_it import MarkdownIt
 
-    html = MarkdownIt().enable("table").render((odd_names.folder / "leaderboard.md").read_text())
+    html = (
+        MarkdownIt()
+        .enable("table")
+        .render((odd_names.folder / "leaderboard.md").read_text() + odd_names.pages())
+    )
     assert "&lt;img src=x onerror=alert(1)&gt;" in html
     assert NAMES[1].replace("&", "&amp;") in html
     assert (

@@ -245,7 +245,7 @@ def test_set_and_published_make_rows_and_tables_of_their_own(cli, patches):
     rates = {row["variant"]: row["settings"]["descent"]["rate"] for row in rows if row["variant"]}
     assert rates == {"published": 0.05, "rate=0.2": 0.2}
     assert [row["search_seconds"] > 0 for row in rows] == [not row["variant"] for row in rows]
-    assert "smoke budget with epochs=3" in (cli.folder / "leaderboard.md").read_text()
+    assert "smoke budget with epochs=3" in cli.pages()
     assert any(row["command"].endswith("--budget smoke --set rate=0.2") for row in rows)
 
 
@@ -273,7 +273,7 @@ def test_hopeless_trials_stop_early_except_under_the_paper_budget(cli, patches, 
 def test_several_seeds_show_their_spread(cli, patches):
     cli(f"run --method border --dataset {patches} --budget smoke --seed 0,1,2")
     assert [row["seed"] for row in cli.json("leaderboard")] == [0, 1, 2]
-    assert "across seeds" in (cli.folder / "leaderboard.md").read_text()
+    assert "across seeds" in cli.pages()
 
 
 def test_any_change_that_can_alter_a_result_misses_the_cache(cli, patches, monkeypatch):

@@ -72,10 +72,7 @@ def audit_method(
 ) -> Audit:
     claims = claims_beside(plugin)
     own = [claim for claim in claims if claim.method == plugin.name]
-    cards = {name: load_card(name) for name in card_names()}
-    default = next(name for name, card in cards.items() if card.default)
-    dataset = which.dataset or next((c.dataset for c in own if c.dataset in cards), default)
-    runs = Runs(results, plugin.name, claims, which, str(dataset))
+    runs, cards = runs_of(plugin, results, which), card_names()
 
     verdicts: list[Verdict] = []
     sentences = [f"No figures: there is no {plugin.path.stem}.csv beside its plugin."]
@@ -92,9 +89,22 @@ def audit_method(
         step,
         evidence.procedure(runs, already_said=step.findings),
         evidence.shortcuts(runs, sorted(each.name for each in find_plugins() if each.shortcut)),
-        evidence.transfer(runs, cards.get(runs.dataset, cards[default]).external),
+        evidence.transfer(
+            runs, load_card(runs.dataset if runs.dataset in cards else _default_card()).external
+        ),
     ]
     return Audit(plugin.name, verdicts, steps, sentences)
+
+
+def runs_of(plugin: Plugin, results: Results, which: Which) -> Runs:
+    claims = claims_beside(plugin)
+    papers = (c.dataset for c in claims if c.method == plugin.name and c.dataset in card_names())
+    dataset = which.dataset or next(papers, None) or _default_card()
+    return Runs(results, plugin.name, claims, which, str(dataset))
+
+
+def _default_card() -> str:
+    return next(name for name in card_names() if load_card(name).default)
 
 
 def _judged(

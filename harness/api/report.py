@@ -1,44 +1,60 @@
 """The report: one HTML page that needs nothing else."""
 
 import base64
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
-from matplotlib.figure import Figure
+import numpy as np
+from PIL import Image
 
-from harness.api.audit import audit_method
-from harness.api.explanations import explain_row
+from harness.api.audit import audit_method, runs_of
+from harness.api.heat_maps import SAMPLED, FirstFoldImages, Heat, heat_maps, occlusion_window
 from harness.api.leaderboard import built_in_claims
 from harness.api.model_worker import ModelWorker, cached_model
 from harness.api.models import NOT_A_DIAGNOSIS
+from harness.auditor.account import Account, account
 from harness.auditor.arithmetic import SECONDS
 from harness.common.errors import InputError, MethodError
-from harness.experiment.records import StageRecord
-from harness.plugin.discovery import find_plugins
+from harness.common.threads import map_in_threads
+from harness.plugin.discovery import Plugin, find_plugins
 from harness.reported.reader import claims_beside
 from harness.results.lookup import Which
 from harness.results.rows import Row
-from harness.results.tables import Table, read_results
+from harness.results.series import Series
+from harness.results.tables import Results, read_results
 from harness.storage.files import free_path, write_output
 from harness.storage.folders import PACKAGE
-from harness.views import leaderboard, scores, searches
-from harness.views.figures import rendered
-from harness.views.text import METRIC_NAMES
+from harness.views import charts
+from harness.views.bars import score_bars
+from harness.views.overview import overview
+from harness.views.tables import damaged_grid, experiment_grids
 
-MOST_PLOTTED, MOST_EXPLAINED = 20, 2
-Picture = tuple[str, str]
-"""A caption, and the picture as a data URL."""
+MOST_SHOWN, MOST_EXPLAINED = 30, 40
+"""Rows of one experiment that get charts, and networks in all that get heat maps."""
+_HEAT_COLOURS = np.array([(0, 0, 4), (120, 28, 109), (237, 105, 37), (252, 255, 164)])
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    finding: str
+    pictures: list[tuple[str, str]]
+    """A caption, and the picture as a data URL."""
 
 
 @dataclass
-class Gallery:
-    title: str
-    pictures: list[Picture]
-    tiles: list[Picture]
-    notes: list[str] = field(default_factory=list)
+class Panel:
+    """All that is shown of one row."""
+
+    row: Row
+    charts: list[charts.Chart]
+    sheets: list[Sheet] = field(default_factory=list)
+    no_sheets: str = ""
 
 
 def report(
@@ -48,109 +64,126 @@ def report(
     say: Callable[[str], None] = lambda message: None,
 ) -> Path:
     """Write the page, by default `out`/report.html, of the results there or else of ours."""
-    everything = read_results(Path(out))
-    results = replace(
-        everything, tables=[b for b in everything.tables if not b.is_shipped] or everything.tables
-    )
+    results = read_results(Path(out))
     if not results.tables:
         raise InputError(
             f"There are no results in {Path(out) / 'results'}. `harness run` makes them."
         )
-    sections = []
-    for heading, grids in leaderboard.sections(results, built_in_claims()):
-        say(f"Drawing {heading}")
-        tables = [
-            b for b in results.tables if leaderboard.section_heading(b) == heading and b.scored
-        ]
-        main = leaderboard.main_table(tables)
-        galleries = [
-            _gallery(table, table is main, data_dir)
-            for table in sorted(tables, key=lambda b: b is not main)
-        ]
-        sections.append({"heading": heading, "grids": grids, "galleries": galleries})
-
-    run = {row.experiment.method for table in results.tables for row in table.scored}
-    papers = {p.path: p for p in reversed(find_plugins()) if p.name in run and claims_beside(p)}
+    first = overview(results)
+    panels = {experiment: _panels(experiment) for experiment in first.experiments}
+    say("Drawing the heat maps")
+    _add_sheets([panel for own in panels.values() for panel in own], data_dir)
     say("Auditing")
-    audits = [
-        audit_method(p, results, Which(), SECONDS, data_dir) for p in reversed(papers.values())
-    ]
-    template = jinja2.Template(
-        (PACKAGE / "views" / "report.html").read_text("utf-8"), autoescape=True, trim_blocks=True
+    loader = jinja2.FileSystemLoader(PACKAGE / "views" / "report")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    page = template.render(
-        legend=leaderboard.LEGEND,
+    page = templates.get_template("page.html").render(
+        overview=first,
         disclaimer=NOT_A_DIAGNOSIS,
-        sections=sections,
-        damaged=leaderboard.damaged_grid(results),
-        audits=audits,
+        experiments=[
+            {
+                "title": experiment.title,
+                "data": experiment.tables[0].shared.data.title,
+                "grids": experiment_grids(experiment, built_in_claims()),
+                "bars": score_bars(experiment) if experiment.ranking else None,
+                "panels": own,
+                "left_out": len(experiment.tables[0].scored) - len(own),
+                "seed": experiment.tables[0].shared.experiment.seed
+                if experiment.tables[1:]
+                else None,
+            }
+            for experiment, own in panels.items()
+        ],
+        damaged=damaged_grid(results),
+        accounts=list(_accounts(results, data_dir)),
     )
     path = Path(output) if output else free_path(Path(out) / "report.html")
     write_output(path, page.encode())
     return path
 
 
-def _gallery(table: Table, with_heat_maps: bool, data_dir: str | Path | None) -> Gallery:
-    rows = table.scored[:MOST_PLOTTED]
-    notes = [f"Only the best {MOST_PLOTTED} rows are plotted."] if rows != table.scored else []
-    by_network: dict[str, Row] = {}
-    for row in rows:
-        if with_heat_maps and not (row.result.baseline or row.result.control):
-            by_network.setdefault(row.stages[0].model, row)
-    explained = list(by_network.values())[:MOST_EXPLAINED]
-    with ExitStack() as stack:
-        runners = [_start(row, stack) for row in explained]  # They load while the plots are drawn.
-        pictures = [(caption, _data_url(figure)) for caption, figure in _plots(table).items()]
-        tiles = [
-            (f"Confusion matrix of {row.label}", _data_url(scores.confusion_plot(row)))
-            for row in rows
-        ]
-        for row, runner in zip(explained, runners, strict=True):
-            if runner and (heat_maps := _heat_maps(row, table, runner, data_dir)):
-                pictures += heat_maps
-            else:
-                notes.append(
-                    f"No heat maps of {row.label}: its model or its images are not at hand."
-                )
-    return Gallery(table.title, pictures, tiles, notes)
-
-
-def _start(row: Row, stack: ExitStack) -> ModelWorker | None:
-    try:
-        return stack.enter_context(closing(ModelWorker(cached_model(row), "auto", row)))
-    except InputError:
-        return None
-
-
-def _heat_maps(
-    row: Row, table: Table, runner: ModelWorker, data_dir: str | Path | None
-) -> list[Picture]:
-    try:
-        drawn = explain_row(row, table, runner, "auto", 24, (None, None), data_dir)
-    except (InputError, MethodError):
-        return []
+def _panels(experiment: Series) -> list[Panel]:
+    table = experiment.tables[0]
+    rows, rivals = table.scored[:MOST_SHOWN], table.is_ranked and len(table.scored) > 1
     return [
-        (f"Heat maps of {row.label} {each.stage}".strip(), _data_url(each.figure)) for each in drawn
+        Panel(
+            row,
+            [
+                *charts.score_charts(row),
+                *charts.search_charts(row),
+                *(charts.cost_charts(row, rows) if rivals else ()),
+            ],
+        )
+        for row in rows
     ]
 
 
-def _plots(table: Table) -> dict[str, Figure]:
-    rows, metric = table.scored[:MOST_PLOTTED], METRIC_NAMES[table.shared.experiment.rules.metric]
-    figures = {
-        f"{metric} with 95% intervals.": scores.interval_plot(table),
-        "Accuracy against cost.": scores.cost_plot(rows),
-        "ROC and calibration curves.": scores.curves_plot(rows),
-    }
-    searched: dict[str, tuple[str, StageRecord]] = {}
-    for row in rows:
-        own = row.result.folds[0].stages
-        for stage in filter(lambda stage: stage.trials, own):
-            name = f"{row.label}: {stage.name}" if len(own) > 1 else row.label
-            searched.setdefault(stage.model, (name, stage))
-    if stages := dict(searched.values()):
-        figures["Search convergence."] = searches.convergence(stages)
-    return figures
+def _add_sheets(panels: Sequence[Panel], data_dir: str | Path | None) -> None:
+    """Each model loads in a process of its own, so several are explained at once."""
+    at_hand = []
+    for panel in panels:
+        if panel.row.result.baseline:
+            panel.no_sheets = "A baseline has no heat maps here; `harness explain` draws them."
+            continue
+        try:
+            saved = cached_model(panel.row)
+            at_hand.append((panel, saved))
+        except InputError:
+            panel.no_sheets = "There are no heat maps, since its model is not on this machine."
+    for panel, _ in at_hand[MOST_EXPLAINED:]:
+        panel.no_sheets = (
+            f"Only {MOST_EXPLAINED} models get heat maps; `harness explain` draws more."
+        )
+
+    def explain(place: int) -> None:
+        panel, saved = at_hand[place]
+        try:
+            with closing(ModelWorker(saved, "auto", panel.row)) as worker:
+                images, window = (
+                    FirstFoldImages(panel.row, saved, data_dir),
+                    occlusion_window(saved.size),
+                )
+                panel.sheets = list(
+                    map(_sheet, heat_maps(images, worker, "auto", SAMPLED, 1, window))
+                )
+        except (InputError, MethodError) as error:
+            panel.no_sheets = f"There are no heat maps: {error}"
+
+    list(map_in_threads(explain, range(len(at_hand[:MOST_EXPLAINED]))))
 
 
-def _data_url(figure: Figure) -> str:
-    return f"data:image/png;base64,{base64.b64encode(rendered(figure)).decode()}"
+def _sheet(heat: Heat) -> Sheet:
+    """One right and one wrong prediction of each class."""
+    chosen, pictures = heat.chosen, []
+    for place in np.unique(2 * chosen.labels + ~chosen.correct, return_index=True)[1]:
+        true, predicted = (
+            chosen.classes[each[place]] for each in (chosen.labels, chosen.predicted)
+        )
+        caption = f"{true}: right" if true == predicted else f"{true}, called {predicted}"
+        pictures.append((caption, _overlay(heat.grey[place], heat.maps[place].clip(0))))
+    return Sheet(heat.title, heat.finding, pictures)
+
+
+def _overlay(grey: np.ndarray, heat: np.ndarray) -> str:
+    shares, stops = heat / (heat.max() or 1), np.linspace(0, 1, len(_HEAT_COLOURS))
+    colours = np.dstack([np.interp(shares, stops, channel) for channel in _HEAT_COLOURS.T])
+    content = io.BytesIO()
+    Image.fromarray(((colours + grey[..., None]) / 2).astype(np.uint8)).save(
+        content, "JPEG", quality=85
+    )
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _accounts(results: Results, data_dir: str | Path | None) -> Iterator[Account]:
+    """One for each paper, by preference of a method that has run under that paper's protocol."""
+    run = {row.experiment.method for table in results.own_tables for row in table.scored}
+    by_paper = defaultdict[Path, list[Plugin]](list)
+    for plugin in (each for each in find_plugins() if each.name in run and claims_beside(each)):
+        by_paper[plugin.path].append(plugin)
+    for plugins in by_paper.values():
+        found = [(plugin, runs_of(plugin, results, Which())) for plugin in plugins]
+        plugin, runs = max(found, key=lambda each: bool(each[1].claim and each[1].paper))
+        yield account(
+            plugins[0].summary, runs, audit_method(plugin, results, Which(), SECONDS, data_dir)
+        )

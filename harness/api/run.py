@@ -30,7 +30,7 @@ from harness.results.suites import SuiteRecord, SuiteResults, save_record, suite
 from harness.results.tables import Table
 from harness.storage.cache import in_use
 from harness.storage.folders import shipped_results_dir
-from harness.views.export import flattened
+from harness.views.formats import flattened
 from harness.views.plans import describe_plans
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from harness.scoring.paired import paired_difference, unpaired_difference
 from harness.scoring.predictions import Predictions
 from harness.scoring.scores import score
 from harness.views.differences import describe_difference
-from harness.views.leaderboard import describe_data
+from harness.views.tables import describe_data
 from harness.views.text import measured, percent, points
 
 
@@ -82,7 +82,7 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
 
 def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
     step = Step("Transfer", questions=["How does the model do on images from other hospitals?"])
-    row = next((row for row in (runs.strict, *runs.rows) if row and row.external), None)
+    row = runs.with_external
     if row is None or (pooled := row.pooled_external) is None:
         external = suggested or ["YOUR_OTHER_SET"]
         step.commands.append(runs.command([runs.method], STRICT, runs.strict, external))

@@ -13,7 +13,7 @@ from harness.reported.claims import Claim
 from harness.results.lookup import Which, require_one_data_set, rows_of
 from harness.results.rows import Row
 from harness.results.tables import Results
-from harness.views.leaderboard import closest_claim
+from harness.views.tables import closest_claim
 
 
 class Runs:
@@ -28,7 +28,14 @@ class Runs:
         if which.dataset:
             require_one_data_set(rows, method)
         papers = {claim.dataset for claim in claims if claim.method == method}
-        rows.sort(key=lambda row: (row.stored.shipped, row.result.data.name not in papers))
+        re_run = {_data(row) for row in rows if row.experiment.rules is PAPER}
+
+        def distance(row: Row) -> tuple[bool, ...]:
+            is_other_task = row.experiment.rules.tests_sources or bool(row.experiment.only)
+            is_other_data = row.result.data.name not in papers
+            return row.stored.shipped, _data(row) not in re_run, is_other_data, is_other_task
+
+        rows.sort(key=distance)
         self.rows = [row for row in rows if _data(row) == _data(rows[0])]
         self.data = rows[0].result.data if rows else None
         self.data_name = results.table_of(rows[0]).data_name if rows else dataset
@@ -38,6 +45,10 @@ class Runs:
         self.paper = self._under(PAPER, None)
         self.grouped = self._under(PAPER_GROUPED, self.paper)
         self.strict = self._under(STRICT, self.paper)
+
+    @property
+    def with_external(self) -> Row | None:
+        return next((row for row in (self.strict, *self.rows) if row and row.result.external), None)
 
     def departures(self, row: Row) -> list[str]:
         """What keeps a run from being a re-run of its paper."""
@@ -89,4 +100,4 @@ class Runs:
 
 
 def _data(row: Row) -> tuple[object, ...]:
-    return (row.result.data.fingerprint, row.result.data.classes, row.experiment.seed)
+    return (row.result.data.fingerprint, *row.result.data.classes, row.experiment.seed)

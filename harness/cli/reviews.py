@@ -148,10 +148,8 @@ def verify(out: shared.Out = Path()) -> None:
         print(problem)
     if verification.problems:
         say(
-            "Verification failed. If only leaderboard.md is stale, "
+            "Verification failed. If only the leaderboard is stale, "
             "`harness leaderboard` rewrites it."
         )
         raise typer.Exit(1)
-    print(
-        f"All {verification.rows} results match their predictions, and leaderboard.md matches them."
-    )
+    print(f"All {verification.rows} results match their predictions, as does the leaderboard.")

@@ -45,7 +45,7 @@ def run(
     device: shared.Device = "auto",
     workers: Annotated[
         int | None,
-        Option(help="Fits side by side on a CPU.  [default: as the run and memory allow]"),
+        Option(help="Fits side by side.  [default: one on each GPU, or as the CPU allows]"),
     ] = None,
     precision: Annotated[str, Option(help="Of training: auto, float32 or bfloat16.")] = "auto",
     plain: Annotated[bool, Option("--plain", help="Turn off every speed-up.")] = False,
@@ -66,8 +66,8 @@ def run(
     from harness.cli.progress import TerminalProgress
     from harness.experiment.overrides import parse_settings
     from harness.results.tables import across_seeds
-    from harness.views.leaderboard import LEGEND, comparison_grid, table_grid
     from harness.views.standings import series_grid, suite_grids
+    from harness.views.tables import comparison_grid, table_grid
 
     parsed = {"seed": shared.seeds(seed), "settings": parse_settings(settings or [])}
     # Only what was typed, so that a suite's own options are not replaced by defaults.
@@ -83,9 +83,9 @@ def run(
         grids += filter(None, (comparison_grid(table, []) for table in outcome.tables))
     grids += map(series_grid, across_seeds(outcome.tables))
     if outcome.suite and outcome.suite.standings:
-        say(f"Each experiment's tables are in {out / 'leaderboard.md'}.")
+        say(f"{out / 'leaderboard.md'} has the answers, and leads to each experiment's tables.")
         grids = list(suite_grids(outcome.suite))
-    print_blocks([*(grid.as_text() for grid in grids), LEGEND])
+    print_blocks(grid.as_text() for grid in grids)
     raise typer.Exit(1 if outcome.failed else 0)
 
 
@@ -131,7 +131,7 @@ def leaderboard(
 ) -> None:
     """Rebuild leaderboard.md from results/, and print it."""
     from harness.api.leaderboard import built_in_claims, write_leaderboard
-    from harness.views.export import export
+    from harness.views.formats import formatted
 
     results = write_leaderboard(out, say)
     for path, reason in results.damaged.items():
@@ -146,7 +146,9 @@ def leaderboard(
     if json:
         print_json([row.as_json(out) for row in results.rows(with_published)])
     else:
-        blocks = export(results, built_in_claims(), format_, with_published or not results.rows())
+        blocks = formatted(
+            results, built_in_claims(), format_, with_published or not results.rows()
+        )
         print_blocks(blocks) if format_ == "text" else print("\n\n".join(blocks))
     raise typer.Exit(1 if results.damaged else 0)
 
@@ -161,6 +163,23 @@ def report(
 ) -> None:
     """Write one HTML page with tables, plots, heat maps and the audit."""
     print(harness.report(out, output, data_dir, say))
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    dataset: Annotated[str | None, Option(help="Only the results on this data set.")] = None,
+    method: Annotated[
+        str | None, Option(help="Draw these rows' curves and matrices: A,B.  [default: the best 3]")
+    ] = None,
+    data_dir: shared.DataDir = None,
+    out: shared.Out = Path(),
+) -> None:
+    """Write tables, figures, a methods paragraph and references for a paper."""
+    files = harness.export(
+        folder, dataset=dataset, method=method, data_dir=data_dir, out=out, say=say
+    )
+    print(f"Wrote {len(files)} files. Start with {folder / 'README.md'}.")
 
 
 @app.command()

@@ -11,6 +11,7 @@ from harness.common.class_names import folded, squash
 from harness.common.ids import NO_VALUE
 
 NOT_GIVEN = "not given"
+MOST_CATEGORIES = 12
 AGE = r"(patients?)?age(in)?(y|yrs|years)?"
 SEX = r"(patients?)?(sex|gender)"
 _SEXES = dict.fromkeys(("f", "female", "woman"), "female")
@@ -49,6 +50,16 @@ def categories(heading: str, values: Sequence[str]) -> dict[str, list[int]]:
     for place, value in enumerate(values):
         places[shown[keys[value]][1]].append(place)
     return places
+
+
+def largest(found: dict[str, list[int]], most: int = MOST_CATEGORIES) -> dict[str, list[int]]:
+    """At most so many categories, the smallest being put together."""
+    if len(found) <= most:
+        return found
+    by_size = sorted(found, key=lambda name: -len(found[name]))
+    kept, rest = by_size[: most - 1], by_size[most - 1 :]
+    others = [place for name in rest for place in found[name]]
+    return {name: found[name] for name in kept} | {f"{len(rest)} others": others}
 
 
 def _bands(heading: str, keys: Sequence[str]) -> dict[str, tuple[int, str]]:

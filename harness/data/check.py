@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from harness.common.categories import categories
+from harness.common.categories import MOST_CATEGORIES, categories, largest
 from harness.common.ids import patient_key
 from harness.data.partition import partition
 from harness.data.split import Indices, LabelledDataset
@@ -17,7 +17,6 @@ from harness.scoring.predictions import Array, confusion_matrix
 FOLDS = 5
 SHORTCUT_SHARE = 0.4
 """A clue is a shortcut when it covers this much of the way from chance to the best score."""
-MOST_CATEGORIES = 12
 _USUAL_ATTRIBUTES = ("source", "view", "sex", "age")
 _SEES_LUNGS = "thumbnail"
 
@@ -100,11 +99,7 @@ def _cohort(data: LabelledDataset) -> dict[str, dict[str, dict[str, int]]]:
     present, table = {name: None for each in known for name in each}, {}
     for name in filter(present.__contains__, dict.fromkeys([*_USUAL_ATTRIBUTES, *present])):
         found = categories(name, [each.get(name, "") for each in known])
-        if len(found) > MOST_CATEGORIES and name in _USUAL_ATTRIBUTES:
-            largest = sorted(found, key=lambda each: -len(found[each]))[: MOST_CATEGORIES - 1]
-            found = {each: found.pop(each) for each in largest} | {
-                f"{len(found)} others": [place for places in found.values() for place in places]
-            }
+        found = largest(found) if name in _USUAL_ATTRIBUTES else found
         if name in _USUAL_ATTRIBUTES or 1 < len(found) <= MOST_CATEGORIES:
             table[name] = {
                 each: {c: int((labels[places] == n).sum()) for n, c in enumerate(data.classes)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from harness.common.errors import InputError, unknown
 from harness.plugin.imports import Module, find_module, follow_imports
@@ -61,7 +61,7 @@ class Plugin:
 
 live_plugins: dict[str, Plugin] = {}
 """The `Method` objects that this process was given, by name."""
-Methods: TypeAlias = "str | Method | Sequence[str | Method]"
+type Methods = "str | Method | Sequence[str | Method]"
 
 
 def find_plugins() -> list[Plugin]:

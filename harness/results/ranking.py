@@ -27,6 +27,15 @@ class Standing:
         """One of its results."""
         return next(iter(self.runs[0].values()))
 
+    @property
+    def is_method(self) -> bool:
+        """As against a baseline or a control."""
+        return self.row.is_method
+
+    def interval(self, experiment: int = 0) -> list[float]:
+        """Of its mean score over the seeds, allowing for retraining."""
+        return over_fits([row.influences for row in self.runs[experiment].values()]).interval
+
 
 def rank(entrants: Sequence[Sequence[Runs]], above_chance: bool = False) -> list[Standing]:
     """Best first, by the mean over the experiments; `above_chance` puts those on one scale.

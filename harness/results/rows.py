@@ -75,6 +75,10 @@ class Row:
         return self.experiment.label
 
     @property
+    def is_method(self) -> bool:
+        return not (self.result.baseline or self.result.control)
+
+    @property
     def stages(self) -> list[StageRecord]:
         return [stage for fold in self.result.folds for stage in fold.stages]
 

@@ -25,6 +25,19 @@ class Series:
             found[row.label][row.experiment.seed] = row
         return dict(sorted(found.items()))
 
+    @property
+    def title(self) -> str:
+        seeds = [str(table.shared.experiment.seed) for table in self.tables]
+        if len(seeds) == 1:
+            return self.tables[0].title
+        return f"{self.tables[0].title_without_seed}, seeds {', '.join(seeds[:-1])} and {seeds[-1]}"
+
+    @property
+    def ranking(self) -> list[Standing]:
+        """Across the seeds, unless that leaves nothing to compare; then the first seed's."""
+        own = self.tables[0].standings
+        return self.standings if len(self.standings) >= min(2, len(own)) > 0 else own
+
     @cached_property
     def standings(self) -> list[Standing]:
         """Of the methods that have several seeds."""
@@ -38,6 +51,11 @@ class Series:
                     "level_with_leader": each.level_with_leader,
                 }
         return found
+
+
+def experiments_in(tables: Iterable["Table"]) -> list[Series]:
+    """Each table with its other seeds, or else alone."""
+    return list({table.series or Series([table]): None for table in tables})
 
 
 def series_of(tables: Iterable["Table"]) -> list[Series]:

@@ -68,9 +68,12 @@ class Stored:
         return self.result.finished, 0 if self.result.finished else self.path.stat().st_mtime_ns
 
     @property
+    def usual_path(self) -> Path:
+        return result_path(self.out, self.result)
+
+    @property
     def is_misplaced(self) -> bool:
-        usual = result_path(self.out, self.result)
-        return self.path.with_name(_KEPT.sub("", self.path.name)) != usual
+        return self.path.with_name(_KEPT.sub("", self.path.name)) != self.usual_path
 
 
 def slug(text: str) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.experiment.budgets import BUDGETS
 from harness.experiment.experiment import Experiment
 from harness.protocols import PROTOCOLS
@@ -32,7 +34,14 @@ class Table:
 
     @property
     def title(self) -> str:
-        own = title(self.shared.experiment, self.shared.data, self.data_name)
+        return self._title(self.shared.experiment)
+
+    @property
+    def title_without_seed(self) -> str:
+        return self._title(replace(self.shared.experiment, seed=0))
+
+    def _title(self, experiment: Experiment) -> str:
+        own = title(experiment, self.shared.data, self.data_name)
         return f"{own}, {self.distinction}" if self.distinction else own
 
     @cached_property
@@ -91,6 +100,11 @@ class Results:
         across_seeds(self.tables)
         rows = [row for table in self.tables for row in (*table.scored, *table.failed)]
         return [row for row in rows if with_shipped or not row.stored.shipped]
+
+    @property
+    def own_tables(self) -> list[Table]:
+        """Those with a row of the folder's own; if there are none, the published ones."""
+        return [table for table in self.tables if not table.is_shipped] or self.tables
 
     def table_of(self, row: Row) -> Table:
         return next(table for table in self.tables if row in table.members)

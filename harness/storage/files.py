@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
@@ -26,17 +26,19 @@ _OURS = re.compile(b"|".join(_MARKS).replace(b"SIGNATURE", SIGNATURE.encode()), 
 
 def write_output(path: Path, content: bytes) -> None:
     """Write a page, picture or log."""
-    if not _is_free(path):
+    if not is_free(path):
         raise InputError(
             f"{path} exists, and the harness did not write it. Name another file, or remove it."
         )
-    write_atomically(path, content)
+    if not (path.is_file() and path.read_bytes() == content):
+        write_atomically(path, content)
 
 
-def free_path(usual: Path) -> Path:
+def free_path(usual: Path, is_usable: Callable[[Path], bool] | None = None) -> Path:
     """Where an output goes if nobody named a file: beside `usual`, if somebody else has that."""
     endings = chain(["", "-harness"], (f"-harness-{number}" for number in count(2)))
-    return next(filter(_is_free, (usual.with_stem(usual.stem + ending) for ending in endings)))
+    paths = (usual.with_stem(usual.stem + ending) for ending in endings)
+    return next(filter(is_usable or is_free, paths))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -80,7 +82,8 @@ def finish_writing(folder: Path) -> None:
         place.rmdir()
 
 
-def _is_free(path: Path) -> bool:
+def is_free(path: Path) -> bool:
+    """Whether nothing is there, or else only what the harness wrote."""
     if not path.is_file():
         return not path.exists() and not path.is_symlink()
     with path.open("rb") as file:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from harness.data.check import SHORTCUT_SHARE
 from harness.data.regions import LUNGS, NO_LUNGS, Region
 from harness.results.ranking import Standing
-from harness.scoring.retraining import over_fits
 from harness.views.text import percent
 
 _REGIONS = {
@@ -22,13 +21,15 @@ def region_notes(regions: Iterable[Region]) -> list[str]:
     return [note for region, note in _REGIONS.items() if region in present]
 
 
-def controls_sentence(standings: Sequence[Standing], chance: float) -> str:
-    """Only a control that cannot see the lungs shows a shortcut: a thumbnail may see disease."""
+def controls_sentence(standings: Sequence[Standing], chance: float, briefly: bool = False) -> str:
+    """Only a control that cannot see the lungs shows a shortcut: a thumbnail may see disease.
+
+    `briefly` speaks of that control alone.
+    """
     controls = [each for each in standings if each.row.result.control]
     if not controls:
         return "No control was run, so how much of the leader's score needs the lungs is unknown."
-    methods = (s for s in standings if not s.row.result.baseline and not s.row.result.control)
-    leader = next(methods, None)
+    leader = next((each for each in standings if each.is_method), None)
     if leader and leader.score <= chance:
         return (
             f"{leader.row.label} is no better than chance, so the controls have nothing to explain."
@@ -47,20 +48,21 @@ def controls_sentence(standings: Sequence[Standing], chance: float) -> str:
     )
     if blind is None:
         return f"{sentence}, but it sees the lungs coarsely, and no control without them was run."
-    if blind is best:
+    if briefly:
+        sentence = f"Without seeing the lungs, {blind.row.label} reaches {reach(blind)} of {goal}"
+    elif blind is best:
         sentence += " without seeing the lungs"
     else:
         sentence += f", and {blind.row.label} reaches {reach(blind)} without seeing the lungs"
-    if not _beats_chance(blind):
+    if not beats_chance(blind):
         return f"{sentence}, which could be luck."
     is_large = blind.score - chance >= SHORTCUT_SHARE * margin
     return f"{sentence}, so this data has a shortcut." if is_large else f"{sentence}."
 
 
-def _beats_chance(control: Standing) -> bool:
+def beats_chance(standing: Standing) -> bool:
     """In any one experiment."""
     return any(
-        over_fits([row.influences for row in runs.values()]).interval[0]
-        > next(iter(runs.values())).chance
-        for runs in control.runs
+        standing.interval(number)[0] > next(iter(runs.values())).chance
+        for number, runs in enumerate(standing.runs)
     )

@@ -27,7 +27,7 @@ def only_these_hospitals(names: Sequence[str]) -> str:
     return f"Between hospitals, this holds for {in_words(names)} only." if names else ""
 
 
-def describe_lead(standings: Sequence[Standing]) -> str:
+def describe_lead(standings: Sequence[Standing], of_the_rest: str = "") -> str:
     """Who leads, and who cannot be told from it."""
     if len(standings) < 2:
         return ""
@@ -55,7 +55,7 @@ def describe_lead(standings: Sequence[Standing]) -> str:
     hospitals = [
         name for runs in leader.runs for name in next(iter(runs.values())).scores.per_source
     ]
-    return " ".join(filter(None, [sentence, only_these_hospitals(hospitals), remedy]))
+    return " ".join(filter(None, [sentence, of_the_rest, only_these_hospitals(hospitals), remedy]))
 
 
 def _needs(folds: int | None) -> str:

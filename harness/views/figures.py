@@ -24,6 +24,7 @@ _FORMATS = ("png", "svg", "pdf")
 def styled() -> Iterator[None]:
     """Draw within this. Names are never read as mathematics."""
     plain: Any = {"text.parse_math": False, "svg.hashsalt": "harness", "figure.titlesize": 11}
+    plain["pdf.fonttype"] = 42  # Journals refuse the default, Type 3.
     with sns.axes_style("whitegrid"), sns.plotting_context("paper", 1.1), mpl.rc_context(plain):
         yield
 

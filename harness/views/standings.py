@@ -3,17 +3,20 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from harness.common.errors import counted
 from harness.results.ranking import Standing, mean_score
 from harness.results.rows import Row
 from harness.results.series import Series
 from harness.results.suites import SuiteResults
 from harness.views.controls import controls_sentence
 from harness.views.differences import describe_lead
+from harness.views.symbols import symbol_notes
 from harness.views.text import METRIC_NAMES, NONE, Grid, in_words, percent, points
 
 _GAP = "Gap to the leader"
-_UNCORRECTED = "A gap's 95% interval is for that pair alone, while ≈ allows for testing every row."
+_UNCORRECTED = (
+    "A gap is in percentage points. Its 95% interval, in brackets, is for that pair alone, while "
+    "the ranks allow for testing every row."
+)
 
 
 def rank_cell(standing: Standing) -> str:
@@ -35,7 +38,7 @@ def series_grid(series: Series) -> Grid:
     title = f"{METRIC_NAMES[first.shared.experiment.rules.metric]} across seeds"
     intro = f"{describe_lead(series.standings)} As in: {first.title}.".strip()
     conclusion = controls_sentence(series.standings, series.standings[0].row.chance)
-    return Grid(title, headers, rows, intro, [_UNCORRECTED], [1], conclusion)
+    return Grid(title, headers, rows, intro, [_UNCORRECTED, *symbol_notes(rows)], [1], conclusion)
 
 
 def suite_grids(suite: SuiteResults) -> Iterator[Grid]:
@@ -55,12 +58,11 @@ def suite_grids(suite: SuiteResults) -> Iterator[Grid]:
     rows += [[NONE, label, NONE, NONE, *_scores(label, suite.experiments)] for label in unranked]
     notes = [
         "The suite score is the mean, over the experiments, of the share of the way from chance "
-        "to a perfect score.",
+        "to a perfect score. The other columns hold balanced accuracy, or the area under the ROC "
+        "curve (AUC), in percent.",
         _UNCORRECTED,
-        *(
-            f"{name}: {each.tables[0].title}; {counted(len(each.tables), 'seed')}."
-            for name, each in zip(columns, suite.experiments, strict=True)
-        ),
+        *symbol_notes(rows),
+        *(f"{name}: {each.title}." for name, each in zip(columns, suite.experiments, strict=True)),
     ]
     if unranked:
         notes.append(f"Not ranked, for want of a result in every experiment: {in_words(unranked)}.")
@@ -79,7 +81,9 @@ def suite_grids(suite: SuiteResults) -> Iterator[Grid]:
             f"--method {shlex.quote(methods)}"
         )
         rows = [[label, *_scores(label, suite.published)] for label in labels]
-        yield Grid("Published rows, not ranked", ["Method", *columns], rows, intro)
+        yield Grid(
+            "Published rows, not ranked", ["Method", *columns], rows, intro, symbol_notes(rows)
+        )
 
 
 def _columns(suite: SuiteResults) -> list[str]:

@@ -56,14 +56,27 @@ class Grid:
 
     def as_latex(self) -> str:
         """For the booktabs package."""
+        caption = " ".join([f"{self.title}.", self.intro, *self.notes, self.conclusion]).strip()
+        lines = [r"\begin{table}", rf"\caption{{{latex(caption)}}}", *self._tabular()]
+        return "\n".join([*lines, r"\end{table}"])
+
+    def as_fitted_latex(self, label: str) -> str:
+        """No wider than the text, with its notes below it. It needs graphicx too."""
+        notes = latex(" ".join(filter(None, [self.intro, self.conclusion, *self.notes])))
+        lines = [
+            r"\begin{table}[htbp]",
+            rf"\caption{{{latex(self.title)}.}}",
+            rf"\label{{{label}}}",
+        ]
+        lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
+        lines += [*self._tabular(), "}", rf"\par\smallskip{{\footnotesize {notes}\par}}"]
+        return "\n".join([*lines, r"\end{table}", ""])
+
+    def _tabular(self) -> list[str]:
         columns = "".join("l" if i in self.left else "r" for i in range(len(self.headers)))
         header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (self.headers, *self.rows))
-        caption = latex(
-            " ".join([f"{self.title}.", self.intro, *self.notes, self.conclusion]).strip()
-        )
-        lines = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-        lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", r"\end{table}"])
+        lines = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        return [rf"\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"]
 
     def _tabulate(self, rows: list[list[str]], headers: list[str], style: str) -> str:
         align = ["left" if index in self.left else "right" for index in range(len(headers))]
