@@ -98,7 +98,16 @@ def write_h5(path, value):
 def write_script(path, value):
     import torch
 
+    if not hasattr(torch.jit, "load"):
+        pytest.skip("this version of torch has no TorchScript")
     torch.jit.save(torch.jit.trace(torch.nn.Linear(1, value), torch.zeros(1)), path)
+
+
+def write_program(path, value):
+    import torch
+
+    with path.open("wb") as file:
+        torch.export.save(torch.export.export(torch.nn.Linear(1, value), (torch.zeros(1),)), file)
 
 
 def write_text(path, value):
@@ -118,6 +127,7 @@ READERS = {
     ),
     "OpenCV": ("from cv2 import imread; assert imread('start') is not None", write_png),
     "h5py": ("import h5py; assert isinstance(h5py.File('start'), h5py.File)", write_h5),
+    "torch.export": ("import torch; torch.export.load('start')", write_program),
     "TorchScript": ("import torch; torch.jit.load('start')", write_script),
     "torchvision": ("import torchvision; torchvision.io.decode_image('start')", write_png),
     "a listing": ("os.listdir('start')", lambda path, value: write_image(path / f"{value}.png")),

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 import tomllib
 
+import numpy as np
 import pytest
 
 import harness
@@ -12,6 +13,7 @@ from harness.api.model_worker import plugin_of
 from harness.api.models import read_images, read_saved_model
 from harness.experiment.saved_model import MODEL_FORMAT
 from harness.experiment.tasks.predict import Predict
+from harness.heads import Estimator
 from harness.plugin.discovery import select
 from harness.results import store
 from harness.results.records import FORMAT
@@ -75,6 +77,21 @@ def test_a_stored_model_of_attributes_gives_its_stored_probabilities(cli):
         for path in (cli.folder / "p.csv", SAMPLES / "models-3" / "attributes.csv")
     )
     assert now == pytest.approx(stored, abs=2e-6)
+
+
+def test_classifiers_that_an_older_scikit_learn_saved_keep_their_answers(tmp_path):
+    """Version 1.9 fitted and saved each, and gave its probabilities for these pixels."""
+
+    class Saved(Estimator):
+        build, trusted = None, ("sklearn.calibration._TemperatureScaling",)
+
+    with tarfile.open(SAMPLES / "classifiers-1.9.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    pixels = np.random.RandomState(0).randint(0, 256, (30, 2, 2)).astype(np.uint8)
+    assert len(folders := list(tmp_path.glob("*/*"))) == 28
+    for folder in folders:
+        now = Saved().load(folder, None).predict(pixels)
+        assert now == pytest.approx(np.load(folder / "probabilities.npy"), abs=1e-6), folder.name
 
 
 def test_every_format_and_released_method_has_a_sample():

@@ -21,6 +21,7 @@ NATIVE_READERS = {
     "safetensors": "safe_open",
     "cv2": "imread",
     "h5py": "File.__init__",
+    "torch.export": "load",
     "torch.jit": "load",
     "torchvision.io.image": "read_file",
 }

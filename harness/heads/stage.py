@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from harness.common.allocator import importing
 from harness.heads.calibration import fit_inverse_temperature, log_probabilities
+from harness.heads.old_estimators import RawScores, migrated
 from harness.heads.reuse import reusing
 from harness.heads.scores import Reading, choose_reading, final_step, scores
 from harness.plugin import Array, Job, Model, Setup, Stage
@@ -114,7 +115,10 @@ class Estimator(Stage):
                 f"the saved model holds types that skops does not know. If you trust them, give "
                 f"'{self.name}' `trusted = {tuple(unknown)}`"
             )
-        saved = io.load(folder / FILE, trusted=found)
+        if content := migrated(folder / FILE):
+            saved = io.loads(content, [*found, RawScores])
+        else:
+            saved = io.load(folder / FILE, found)
         if "sharpness" not in saved:
             return FittedEstimator(**saved)
         # Format 1 read the decision function wherever there was one.
