@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import harness
-from harness.api.explanations import border_mask, heat_share
+from harness.api.heat_maps import border_mask, heat_share
 from harness.torchnet import explain
 from tests.helpers import PATCH_SIDE, PATCHES, Cli, noise, read_csv, write_image
 from tests.networks import stage_and_job

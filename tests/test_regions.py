@@ -21,7 +21,7 @@ def shown(folder, name):
 
 
 def conclusion(cli):
-    return cli("leaderboard --format markdown").stdout.split("\n\n")[-2]
+    return cli("leaderboard --format markdown").stdout.split("\n\n")[-1].strip()
 
 
 @pytest.mark.parametrize("plant", ["marker", "lesion"])

@@ -100,7 +100,7 @@ def test_the_keyboard_sorts_tables_by_amount_across_units(browser, report, demo_
 def test_a_table_that_is_cut_off_says_so_and_charts_can_be_read(browser, report, width):
     page, _ = opened(browser, report, width)
     table = page.locator(".table").first
-    page.wait_for_function("document.querySelector('.scroll').hasAttribute('tabindex')")
+    page.wait_for_selector(".scroll[tabindex]")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert table.locator(".more").is_visible() == (width == 375)
     heights = page.locator(".panel:visible text").evaluate_all(
@@ -109,7 +109,7 @@ def test_a_table_that_is_cut_off_says_so_and_charts_can_be_read(browser, report,
     assert min(heights) > 11
     if width == 375:
         table.locator(".scroll").press("ArrowRight")
-        page.wait_for_function("document.querySelector('.scroll').scrollLeft > 0")
+        page.wait_for_function("() => document.querySelector('.scroll').scrollLeft > 0")
 
 
 def test_printing_keeps_every_column(browser, report):
