@@ -68,7 +68,7 @@ class Weights(msgspec.Struct, frozen=True):
             raise MethodError(
                 f"No pretrained weights for {self.name} ({type(error).__name__}). Download "
                 f"{self.url or page} and save it as {weights_dir() / name}."
-            ) from None
+            ) from error
 
     def _download(self, path: Path) -> None:
         if self.hub_repository:
