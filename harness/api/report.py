@@ -17,6 +17,7 @@ from harness.api.heat_maps import SAMPLED, FirstFoldImages, Heat, heat_maps, occ
 from harness.api.leaderboard import built_in_claims
 from harness.api.model_worker import ModelWorker, cached_model
 from harness.api.models import NOT_A_DIAGNOSIS
+from harness.api.report_heat import Sheet, sheets_of
 from harness.auditor.account import Account, account
 from harness.auditor.arithmetic import SECONDS
 from harness.common.errors import InputError, MethodError
@@ -36,15 +37,7 @@ from harness.views.tables import damaged_grid, experiment_grids
 
 MOST_SHOWN, MOST_EXPLAINED = 30, 40
 """Rows of one experiment that get charts, and networks in all that get heat maps."""
-_HEAT_COLOURS = np.array([(0, 0, 4), (120, 28, 109), (237, 105, 37), (252, 255, 164)])
 
-
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    finding: str
-    pictures: list[tuple[str, str]]
-    """A caption, and the picture as a data URL."""
 
 
 @dataclass
@@ -139,40 +132,11 @@ def _add_sheets(panels: Sequence[Panel], data_dir: str | Path | None) -> None:
     def explain(place: int) -> None:
         panel, saved = at_hand[place]
         try:
-            with closing(ModelWorker(saved, "auto", panel.row)) as worker:
-                images, window = (
-                    FirstFoldImages(panel.row, saved, data_dir),
-                    occlusion_window(saved.size),
-                )
-                panel.sheets = list(
-                    map(_sheet, heat_maps(images, worker, "auto", SAMPLED, 1, window))
-                )
+            panel.sheets = sheets_of(panel.row, saved, data_dir)
         except (InputError, MethodError) as error:
             panel.no_sheets = f"There are no heat maps: {error}"
 
     list(map_in_threads(explain, range(len(at_hand[:MOST_EXPLAINED]))))
-
-
-def _sheet(heat: Heat) -> Sheet:
-    """One right and one wrong prediction of each class."""
-    chosen, pictures = heat.chosen, []
-    for place in np.unique(2 * chosen.labels + ~chosen.correct, return_index=True)[1]:
-        true, predicted = (
-            chosen.classes[each[place]] for each in (chosen.labels, chosen.predicted)
-        )
-        caption = f"{true}: right" if true == predicted else f"{true}, called {predicted}"
-        pictures.append((caption, _overlay(heat.grey[place], heat.maps[place].clip(0))))
-    return Sheet(heat.title, heat.finding, pictures)
-
-
-def _overlay(grey: np.ndarray, heat: np.ndarray) -> str:
-    shares, stops = heat / (heat.max() or 1), np.linspace(0, 1, len(_HEAT_COLOURS))
-    colours = np.dstack([np.interp(shares, stops, channel) for channel in _HEAT_COLOURS.T])
-    content = io.BytesIO()
-    Image.fromarray(((colours + grey[..., None]) / 2).astype(np.uint8)).save(
-        content, "JPEG", quality=85
-    )
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 def _accounts(results: Results, data_dir: str | Path | None) -> Iterator[Account]:

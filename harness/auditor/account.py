@@ -36,8 +36,8 @@ def account(title: str, runs: Runs, audit: Audit) -> Account:
 def _claim(claim: Claim | None) -> str:
     if claim is None or not claim.accuracy_text:
         return "The paper gives no accuracy for this method."
-    classes = f", telling apart {listed(list(claim.supports))}" if claim.supports else ""
-    return f"The paper reports an accuracy of {claim.accuracy_text} for {claim.model}{classes}."
+    classes = f" in telling apart {listed(list(claim.supports))}" if claim.supports else ""
+    return f"The paper reports an accuracy of {claim.accuracy_text}{classes} ({claim.model})."
 
 
 def _ours(runs: Runs) -> Iterator[str]:
@@ -90,7 +90,7 @@ def _differences(runs: Runs, row: Row) -> list[str]:
         "other data": "its images",
         "other classes": "its classes",
         f"{row.experiment.budget} budget": (
-            f"its training and search, which are ours (the {row.experiment.budget} budget, at "
+            f"the amount of training (our {row.experiment.budget} budget, at "
             f"{row.result.resolution} px)"
         ),
     }

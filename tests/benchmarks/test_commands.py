@@ -18,6 +18,11 @@ COMMANDS = {
     "explain sqnet --out {out}": "explain('sqnet', out='{out}')",
     "predict sqnet {root} --out {out}": "predict('sqnet', ['{root}'], out='{out}')",
     "report --out {out}": "report('{out}')",
+    "evaluate thumbnail {other} --out {out}": "evaluate('thumbnail', '{other}', out='{out}')",
+    "data overlap {set} {other}": "overlap('{set}', '{other}')",
+    "score thumbnail --by source --specificity 90% --out {out}": (
+        "score('thumbnail', by='source', specificity=0.9, out='{out}')"
+    ),
 }
 
 
@@ -29,7 +34,8 @@ def places(request, real_data, smallest, tmp_path_factory):
     methods = "thumbnail" if smallest else "thumbnail,border,sqnet"
     rows = harness.run(methods, name, budget="smoke", out=out).rows
     root = harness.get_data(name).root
-    return {"set": name, "out": out, "csv": out / rows[0]["predictions"], "root": root}
+    found = {"set": name, "out": out, "csv": out / rows[0]["predictions"], "root": root}
+    return found | {"other": "hannover" if name == "demo" else "radiography"}
 
 
 @pytest.mark.parametrize("way", ["command", "API"])
@@ -43,6 +49,20 @@ def test_command(measure, places, smallest, line, way):
     else:
         line = f"-m harness {line}".format(**places)
         measure(work, case, "ours", "files.command", line=line, warm=False)
+
+
+@pytest.mark.parametrize("way", ["command", "API"])
+def test_export(measure, places, smallest, way):
+    """Once, since it needs an empty folder."""
+    if smallest:
+        pytest.skip("the smallest size takes one command")
+    case, out = f"{places['set']}, {way}", places["out"]
+    if way == "API":
+        code = f"harness.export(__import__('tempfile').mkdtemp(dir='.'), out='{out}')"
+        measure("export", case, "ours", "files.call", 1, code=code)
+    else:
+        line = f"-m harness export paper --out {out}"
+        measure("export", case, "ours", "files.command", 1, line=line, warm=False)
 
 
 def test_first_audit(measure, smallest, tmp_path):

@@ -33,7 +33,7 @@ const watcher = new ResizeObserver((entries) => {
   for (const { target } of entries) {
     const isCutOff = target.scrollWidth > target.clientWidth + 1, hint = target.previousElementSibling;
     target.tabIndex = isCutOff ? 0 : -1;
-    if (hint.matches(".more")) hint.hidden = !isCutOff;
+    hint.hidden = !isCutOff;
   }
 });
 document.querySelectorAll(".scroll").forEach((region) => watcher.observe(region));
