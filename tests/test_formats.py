@@ -88,7 +88,8 @@ def test_classifiers_that_an_older_scikit_learn_saved_keep_their_answers(tmp_pat
     with tarfile.open(SAMPLES / "classifiers-1.9.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     pixels = np.random.RandomState(0).randint(0, 256, (30, 2, 2)).astype(np.uint8)
-    assert len(folders := list(tmp_path.glob("*/*"))) == 28
+    folders = list(tmp_path.glob("*/*"))
+    assert len(folders) == 28
     for folder in folders:
         now = Saved().load(folder, None).predict(pixels)
         assert now == pytest.approx(np.load(folder / "probabilities.npy"), abs=1e-6), folder.name

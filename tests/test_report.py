@@ -120,7 +120,9 @@ def test_printing_keeps_every_column(browser, report):
     )
     assert len(edges) > 2
     assert max(edges) <= 700
-    matrix, charts = (page.locator(f".panel:visible {part}").bounding_box() for part in (".matrix", ".tiles"))
+    matrix, charts = (
+        page.locator(f".panel:visible {part}").bounding_box() for part in (".matrix", ".tiles")
+    )
     assert matrix["y"] + matrix["height"] <= charts["y"]
 
 

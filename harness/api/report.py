@@ -1,21 +1,15 @@
 """The report: one HTML page that needs nothing else."""
 
-import base64
-import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
-import numpy as np
-from PIL import Image
 
 from harness.api.audit import audit_method, runs_of
-from harness.api.heat_maps import SAMPLED, FirstFoldImages, Heat, heat_maps, occlusion_window
 from harness.api.leaderboard import built_in_claims
-from harness.api.model_worker import ModelWorker, cached_model
+from harness.api.model_worker import cached_model
 from harness.api.models import NOT_A_DIAGNOSIS
 from harness.api.report_heat import Sheet, sheets_of
 from harness.auditor.account import Account, account
@@ -37,7 +31,6 @@ from harness.views.tables import damaged_grid, experiment_grids
 
 MOST_SHOWN, MOST_EXPLAINED = 30, 40
 """Rows of one experiment that get charts, and networks in all that get heat maps."""
-
 
 
 @dataclass

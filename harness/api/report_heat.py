@@ -1,4 +1,4 @@
-"""The report's heat maps, as small pictures. They are cached, since each model takes seconds to load."""
+"""The report's heat maps, as small pictures. They are cached, since models load slowly."""
 
 import base64
 import io
@@ -62,5 +62,3 @@ def _overlay(grey: Array, heat: Array) -> str:
         content, "JPEG", quality=85
     )
     return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
