@@ -59,7 +59,7 @@ def correlation(one: Pixels, other: Pixels, affine: Affine) -> float:
         return 0
     first, second = (compared * d / np.sqrt(v) for d, v in zip(details, variances, strict=True))
 
-    def in_windows(product: Floats) -> NDArray[Any]:
+    def in_windows(product: NDArray[Any]) -> NDArray[Any]:
         return cv2.blur(product, (_WINDOW, _WINDOW))[compared]
 
     scale = np.sqrt(in_windows(first**2) * in_windows(second**2) + 1e-9)
