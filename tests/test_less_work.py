@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import harness
 from harness.execution import devices
 from harness.experiment.records import Trial
 from harness.experiment.search import finals
+from harness.results import durations
 from harness.results import rows as rows_module
 from harness.results.store import load_all
 from tests.helpers import write_classes
@@ -97,6 +99,17 @@ def test_a_network_that_fails_among_workers_costs_only_its_rows(cli, patches):
     errors = {name: row.get("error") for name, row in cli.rows().items()}
     assert errors == {"first": "ValueError: no", "second": "ValueError: no", "majority": None}
     assert len(fits(cli)) < 2 * 5
+
+
+def test_a_network_whose_search_sets_its_depth_is_forecast_by_all_its_trials():
+    def trial(depth):
+        return Trial(
+            settings={"depth": depth}, status="complete", losses=[1], seconds=depth, peak_memory=1
+        )
+
+    fit = SimpleNamespace(seconds=10, images=100)
+    record = SimpleNamespace(settings={"depth": 1}, trials=[trial(1), trial(2), trial(3)], fit=fit)
+    assert durations._seconds_per_image(record) == pytest.approx(0.2)
 
 
 @given(cores=st.integers(1, 128), most=st.integers(1, 60), memory=st.integers(1, 600))

@@ -71,7 +71,7 @@ def _stage(
     if like and _used_gpu(like[1]):
         network_pace *= _GPU_GAIN
     if stage.in_epochs:
-        rate = like[0].fit.seconds / like[0].fit.images if like else _UNKNOWN_NETWORK
+        rate = _seconds_per_image(like[0]) if like else _UNKNOWN_NETWORK
         epoch = budget.images_per_epoch * rate * area * network_pace
         trials = [each * epoch for each in _trials_in_epochs(plan, stage, budget)]
         return StageSeconds(trials * searches, budget.epochs * epoch)
@@ -87,6 +87,15 @@ def _stage(
         images = 0
     whole = fit * budget.rows * cpu_pace + features * area * images * network_pace
     return StageSeconds([trial * budget.rows * cpu_pace] * budget.trials * searches, whole)
+
+
+def _seconds_per_image(record: StageRecord) -> float:
+    """Where a search changes the network's size, the next winner may be any of its trials."""
+    trials = [each for each in record.trials if each.losses and not each.is_finalist]
+    paces = [(each.seconds / len(each.losses), each.settings) for each in trials]
+    winners = [pace for pace, settings in paces if settings == record.settings and pace]
+    usual = fmean(pace for pace, _ in paces) / winners[0] if winners else 1
+    return record.fit.seconds / record.fit.images * max(usual, 1)
 
 
 def _trials_in_epochs(
