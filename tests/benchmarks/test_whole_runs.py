@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -66,6 +67,26 @@ def test_one_fold_of_all_methods(timed, cli, smallest, seed):
         ]
         FACTS.append(f"All methods, {case}, {side}: mean validation loss {fmean(losses):.3f}")
         assert len(losses) == 8
+
+
+def test_make_demo_on_a_fresh_clone(cli, smallest):
+    """pip's cache of downloads should be warm, or the side that comes first pays for both."""
+    if smallest:
+        pytest.skip("it installs torch twice")
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    for side, commit in (("ours", "HEAD"), (FIRST_RELEASE, FIRST_RELEASE)):
+        subprocess.run(["git", "clone", "-q", ROOT, side], check=True)
+        subprocess.run(["git", "checkout", "-q", commit], cwd=side, check=True)
+        own, began = {"HARNESS_CACHE": str(cli.folder / f"{side}-cache")}, time.perf_counter()
+        line = ["make", "demo", f"PYTHON={sys.executable}"]
+        subprocess.run(line, cwd=side, env=environment | own, check=True, capture_output=True)
+        MEASURED["make demo", ""][side] = time.perf_counter() - began
+        files = [p for p in (cli.folder / side / ".venv").rglob("*") if p.is_file()]
+        others = [p for p in files if not {"torch", "nvidia", "triton", "cuda"} & set(p.parts)]
+        whole, rest = (sum(p.stat().st_size for p in each) / 1e9 for each in (files, others))
+        FACTS.append(f"make demo, {side}: {whole:.1f} GB, of which {rest:.2f} are not torch's")
+        assert (cli.folder / side / ".demo" / "leaderboard.md").is_file()
+        shutil.rmtree(side)
 
 
 def test_a_run_beside_a_busy_process(timed, smallest):
