@@ -10,7 +10,6 @@ from torch.nn import functional
 from harness.plugin import Array, Augmentation, Job
 from harness.plugin.augmentation import Transform
 from harness.plugin.contract import ContractError
-from harness.torchnet.transfer import to_device
 
 
 def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> Tensor:
@@ -19,7 +18,7 @@ def augment(images: Tensor, augmentation: Augmentation, combinations: Array) -> 
     images = images.to(torch.float32, copy=True)
 
     def on_device(values: Array) -> Tensor:
-        return to_device(values, images.device)
+        return torch.from_numpy(values).to(images.device)
 
     def rows_where(condition: Array) -> Tensor:
         return on_device(np.flatnonzero(condition))
@@ -50,11 +49,11 @@ def augment_at_random(images: Array, job: Job, device: str) -> Tensor:
     """A training batch on `device`, in grey levels."""
     batch, augmentation = torch.from_numpy(images), job.augmentation
     if augmentation is None:
-        return to_device(batch, device)
+        return batch.to(device)
     if isinstance(augmentation, Augmentation):
         combinations = job.rng.integers(augmentation.combinations, size=len(batch))
-        return augment(to_device(batch, device), augmentation, combinations)
-    return to_device(torch.stack([_transformed(image, augmentation) for image in batch]), device)
+        return augment(batch.to(device), augmentation, combinations)
+    return torch.stack([_transformed(image, augmentation) for image in batch]).to(device)
 
 
 def augment_offline(

@@ -12,14 +12,12 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from harness.plugin import Array, Job
 from harness.plugin.contract import ContractError
 from harness.torchnet.augment import augment_at_random
-from harness.torchnet.model import TorchModel, autocast
+from harness.torchnet.model import TorchModel, autocast, may_speed_up
 from harness.torchnet.normalisation import Normaliser
 from harness.torchnet.pretrained import load_state
 from harness.torchnet.softmax import SoftmaxWatch, as_logits
-from harness.torchnet.speedups.cuda_graph import Replayer
 from harness.torchnet.speedups.eligibility import is_stock
 from harness.torchnet.speedups.training import agrees_with_plain, fast_forward
-from harness.torchnet.transfer import to_device
 
 if TYPE_CHECKING:
     from harness.torchnet.stage import TorchNetwork
@@ -34,9 +32,7 @@ class TorchLearner:
         self.initial_rates = [group["lr"] for group in self.optimizer.param_groups]
         steps = job.epochs * job.steps_per_epoch(job.settings["batch_size"])
         self.scheduler = stage.scheduler(self.optimizer, steps)
-        is_plain = job.plain or job.device == "mps" or stage.has_own("training_step")
-        self.may_speed_up = not is_plain
-        self.replayer = self._replayer() if self.may_speed_up and job.device != "cpu" else None
+        self.may_speed_up = may_speed_up(job) and not stage.has_own("training_step")
         self.ends_in_softmax: bool | None = None
         self.kept: dict[str, Tensor] = {}
         self.steps = 0
@@ -48,11 +44,10 @@ class TorchLearner:
 
     def step(self, rows: Array) -> None:
         images = self._images(rows)
-        labels = to_device(self.job.train.labels[rows], self.job.device)
+        labels = torch.from_numpy(self.job.train.labels[rows]).to(self.job.device)
         if self.steps == 0 and self._is_fast():
             self.may_speed_up = agrees_with_plain(self.network, partial(self.normalise, images))
-        self.optimizer.zero_grad()
-        (self.replayer or self._backpropagate)(images, labels)
+        self._gradients(images, labels)
         self.optimizer.step()
         if self.scheduler and not isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step()
@@ -88,20 +83,12 @@ class TorchLearner:
             self.kept = {name: value.clone() for name, value in self.network.state_dict().items()}
 
     def finish(self) -> TorchModel:
-        self.replayer = None  # It holds a step's memory.
         if self.kept:
             load_state(self.network, self.kept)
         return self._model("float32")
 
-    def _replayer(self) -> Replayer | None:
-        """A loss that the plugin wrote may count or draw, so it must run at each step."""
-        loss: Any = self.stage.loss if self.stage.has_own("loss") else nn.Identity()
-        if not isinstance(loss, nn.Module):
-            return None
-        modules = nn.ModuleList([self.network, loss])
-        return Replayer(modules, self._backpropagate, lambda: self._is_fast() and is_stock(loss))
-
-    def _backpropagate(self, images: Tensor, labels: Tensor) -> None:
+    def _gradients(self, images: Tensor, labels: Tensor) -> None:
+        self.optimizer.zero_grad()
         forward, inputs = self._forward(images)
         with autocast(self.job.device, self.job.precision):
             if self.stage.has_own("training_step"):

@@ -38,8 +38,7 @@ class TorchModel(Model):
     ) -> None:
         network.eval()  # A plugin's own `train` need not return the network.
         self.network, self.normalise, self.feature_layer = network, normalise, feature_layer
-        self.device, self.precision = setup.device, precision
-        self.is_fast = setup.device == "cpu" and not setup.plain
+        self.device, self.precision, self.is_fast = setup.device, precision, may_speed_up(setup)
         self.batch_size = setup.settings.get("batch_size", 32)
         self.parameters = sum(
             p.numel() for p in network.parameters() if not nn.parameter.is_lazy(p)
@@ -110,6 +109,11 @@ class TorchModel(Model):
         held = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         free = torch.cuda.mem_get_info(self.device)[0] + held
         return max(1, min(self._most_at_once, free // (_GPU_BYTES_PER_PIXEL * images[0].size)))
+
+
+def may_speed_up(setup: Setup) -> bool:
+    """A GPU takes the plain path."""
+    return setup.device == "cpu" and not setup.plain
 
 
 def autocast(device: str, precision: str) -> torch.autocast:

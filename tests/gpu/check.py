@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUNDLE = ROOT / ".gpu-bundle"
 SPEED = "tests/benchmarks/test_speed.py"
 PARTS = {
-    "tests": ["tests/gpu/test_on_device.py", "tests/gpu/test_replays.py"],
+    "tests": ["tests/gpu/test_on_device.py"],
     "timing": ["tests/gpu/test_timing.py", "-rP"],
     "epochs": [f"{SPEED}::test_training_epoch"],
     "inference": [f"{SPEED}::test_inference"],

@@ -14,11 +14,9 @@ def is_stock(network: nn.Module) -> bool:
 
     Any other code could slice, view, count or look at what a speed-up has changed.
     """
-    return not any(global_hooks()) and all(map(_is_stock_module, network.modules()))
-
-
-def global_hooks() -> list[dict[int, object]]:
-    return [getattr(torch_module, f"_global{hooks}", {}) for hooks in _HOOKS]
+    if any(getattr(torch_module, f"_global{hooks}", None) for hooks in _HOOKS):
+        return False
+    return all(map(_is_stock_module, network.modules()))
 
 
 def _is_stock_module(module: nn.Module) -> bool:

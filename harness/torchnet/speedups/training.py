@@ -1,4 +1,4 @@
-"""Training a stock network channels last, and on a CPU with quicker routes for a few operations."""
+"""Training a stock network on a CPU: channels last, with quicker routes for a few operations."""
 
 import copy
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _ROUNDING = 1e-3
 def fast_forward(network: nn.Module, images: Tensor) -> Any:
     """`network(images)`, for images whose channels lie last in memory."""
     with _Routes():
-        return (network if images.is_cuda else with_pooled_blocks(network))(images)
+        return with_pooled_blocks(network)(images)
 
 
 @torch.no_grad()
@@ -35,10 +35,9 @@ def agrees_with_plain(network: nn.Module, inputs: Callable[[bool], Tensor]) -> b
     saved = [(buffer, buffer.clone()) for buffer in network.buffers()]
 
     def output(forward: Callable[[Tensor], Any], channels_last: bool) -> Any:
-        batch = inputs(channels_last)
         try:
-            with torch.random.fork_rng(devices=[batch.device] if batch.is_cuda else []):
-                return forward(batch)
+            with torch.random.fork_rng(devices=[]):
+                return forward(inputs(channels_last))
         finally:
             for buffer, before in saved:
                 buffer.copy_(before)
@@ -83,7 +82,7 @@ def _dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool
     """Draws its mask in the plain layout, so that the same pixels drop out."""
     if input.ndim != 4 or not training or p == 0:
         return functional.dropout(input, p, training, inplace)
-    mask = functional.dropout(input.new_ones(input.shape), p, True, inplace)
+    mask = functional.dropout(input.new_ones(input.shape), p, True, True)
     return (
         input.mul_(mask) if inplace else input * mask.contiguous(memory_format=torch.channels_last)
     )
