@@ -97,6 +97,7 @@ def test_the_export_has_the_real_counts_and_versions(exported, between_hospitals
         "in 2 trials",
     ):
         assert words in text
+    assert "Grouped by patient, from the column 'patient'" in text
     assert f"numpy {np.__version__}" in text
     cited = set(re.findall(r"@(\w+)", text))
     assert cited == set(

@@ -43,8 +43,7 @@ def _claim(claim: Claim | None) -> str:
 def _ours(runs: Runs) -> Iterator[str]:
     ways = {
         "Following the paper's own steps": runs.paper,
-        "With the same steps, but each patient and all copies of a picture kept out of either "
-        "training or testing": runs.grouped,
+        "With the same steps, but with no patient or picture in both training and testing": runs.grouped,
         "On the split by patient that all methods share": runs.strict,
     }
     for words, row in ways.items():
@@ -78,6 +77,11 @@ def _gap(runs: Runs) -> Iterator[str]:
     else:
         side = "above" if gap > 0 else "below"
         yield f"The reported figure is {abs(gap):.1f} points {side} ours."
+        if gap > 0 and len(row.scores.classes) > 2:
+            yield (
+                "Some papers average each class's accuracy against the rest, which gives a higher "
+                f"figure. Ours is then {percent(row.scores.overall['mean_class_accuracy'])}%."
+            )
     if differences := _differences(runs, row):
         fair = ", so a shortfall is no evidence against the paper" if reported > high else ""
         yield f"Our run differs from the paper's in {listed(differences)}{fair}."
@@ -117,7 +121,7 @@ def _leak(runs: Runs) -> Iterator[str]:
             f"{', which could be luck' if low <= 0 <= high else ''} (95% interval {low:+.1f} to "
             f"{high:+.1f})."
         )
-    yield sentence
+    yield " ".join([sentence, *(note for note in paper.result.data.notes if "patient" in note)])
 
 
 def _shortcut(runs: Runs) -> Iterator[str]:

@@ -17,15 +17,14 @@ Piece = str | list[str]
 
 _OURS = Path(__file__).parent
 _SPLITS = {
-    "strict": "We split the images by patient and class, keeping every copy of a picture with its "
-    "patient",
+    "strict": "We split the images by group, stratified by class",
     "by-source": "Each hospital in turn was the test set, and the others gave the training and "
-    "validation images, split by patient",
-    "official": "We tested on the data set's own test list, and split the other images by patient",
+    "validation images, split by group",
+    "official": "We tested on the data set's own test list, and split the other images by group",
     "paper": "Each method followed its paper's own steps, which can put a patient or a copy of a "
     "picture in both training and testing",
-    "paper-grouped": "Each method followed its paper's own steps, except that patients and copies "
-    "of a picture were kept apart",
+    "paper-grouped": "Each method followed its paper's own steps, except that each group was kept "
+    "on one side of the split",
 }
 
 
@@ -67,6 +66,9 @@ def _data(experiment: Series, rows: Sequence[Row], references: References) -> It
     yield f"The data was {data.name} ({data.title})"
     yield references.cite(shipped("datasets") if card else None, card or data.name)
     yield f", with {data.images:,} images of the classes {in_words(data.classes, 100)}. "
+    yield "A group held all copies of a picture and, where patients were known, all images of one "
+    yield "patient. "
+    yield from (f"{note} " for note in data.notes)
     yield _SPLITS[design.protocol]
     if design.folds > 1:
         yield f", in {design.folds}-fold cross-validation"
@@ -113,7 +115,7 @@ def _training(experiment: Series, rows: Sequence[Row], references: References) -
 
 
 def _statistics(experiment: Series, rows: Sequence[Row], references: References) -> Iterator[Piece]:
-    yield "Intervals are 95%, and allow for the images of one patient not being independent. "
+    yield "Intervals are 95%, and allow for the images of one group not being independent. "
     if len(standings := experiment.ranking) < 2:
         return
     is_auc = rows[0].experiment.rules.metric == "auc"

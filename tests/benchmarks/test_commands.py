@@ -20,8 +20,8 @@ COMMANDS = {
     "report --out {out}": "report('{out}')",
     "evaluate thumbnail {other} --out {out}": "evaluate('thumbnail', '{other}', out='{out}')",
     "data overlap {set} {other}": "overlap('{set}', '{other}')",
-    "score thumbnail --by fold --specificity 90% --out {out}": (
-        "score('thumbnail', by='fold', specificity=0.9, out='{out}')"
+    "score thumbnail --specificity 90% --out {out}": (
+        "score('thumbnail', specificity=0.9, out='{out}')"
     ),
 }
 
