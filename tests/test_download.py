@@ -2,7 +2,10 @@
 
 import hashlib
 import io
+import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
 import zipfile
@@ -166,6 +169,29 @@ def test_a_folder_that_holds_anything_is_never_written_to(tmp_path):
     before = shutil.copytree(folder, tmp_path / "before")
     harness.get_data("cxr-tb", tmp_path)
     assert [p.name for p in folder.rglob("*")] == [p.name for p in before.rglob("*")]
+
+
+def test_a_mirrors_endless_time_out_does_not_stop_a_download_of_weights(tmp_path):
+    asked = []
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "1500000000",
+        }
+        code = "from harness.plugin import Weights; Weights('net', 'someone/net').locate()"
+        subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | variables, capture_output=True
+        )
+        server.shutdown()
+    assert "/someone/net/resolve/main/model.safetensors" in asked
 
 
 def test_missing_weights_stop_that_method_alone_and_name_the_file(cli, patches):

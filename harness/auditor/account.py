@@ -43,7 +43,7 @@ def _claim(claim: Claim | None) -> str:
 def _ours(runs: Runs) -> Iterator[str]:
     ways = {
         "Following the paper's own steps": runs.paper,
-        "With the same steps, but with no patient or picture in both training and testing": runs.grouped,
+        "With those steps, but no patient or picture in both training and testing": runs.grouped,
         "On the split by patient that all methods share": runs.strict,
     }
     for words, row in ways.items():

@@ -11,6 +11,7 @@ from harness.storage.digests import digest, file_digest
 from harness.storage.folders import weights_dir
 
 SUFFIXES = (".safetensors", ".pth")
+_DAY_SECONDS = 86_400
 
 
 class Weights(msgspec.Struct, frozen=True):
@@ -72,10 +73,12 @@ class Weights(msgspec.Struct, frozen=True):
 
     def _download(self, path: Path) -> None:
         if self.hub_repository:
-            from huggingface_hub import hf_hub_download
+            from huggingface_hub import constants, hf_hub_download
             from huggingface_hub.utils import logging
 
             logging.set_verbosity_error()
+            # Mirrors ask for a time-out of decades, which overflows when a connection opens.
+            constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
             fetched = hf_hub_download(self.hub_repository, "model.safetensors")
             path.write_bytes(Path(fetched).read_bytes())
         else:
