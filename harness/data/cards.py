@@ -84,7 +84,7 @@ class Patients(_Section, frozen=True, kw_only=True):
     in_names: bool = False
     """Whether the files' names hold ids, in a pattern that the harness knows."""
     runs_of: int = 0
-    """Stand-in patients: runs of this many consecutive file numbers in a class."""
+    """Stand-in patients: blocks of this many consecutive file numbers in a class."""
     caveat: str = ""
 
 

@@ -166,7 +166,7 @@ def _add_patients(root: Path, samples: list[Sample], rule: Patients) -> list[Sam
             return replace(sample, patient=match[1] if match else listed, patient_from=origin)
         if rule.runs_of and (numbers := re.findall(r"\d+", name)):
             run = f"{sample.label} run {(int(numbers[-1]) - 1) // rule.runs_of}"
-            return replace(sample, patient=run, patient_from="runs of file numbers")
+            return replace(sample, patient=run, patient_from="blocks of file numbers")
         return sample
 
     return list(map(identified, samples))
