@@ -16,6 +16,7 @@ from harness.auditor.account import Account, account
 from harness.auditor.arithmetic import SECONDS
 from harness.common.errors import InputError, MethodError
 from harness.common.threads import map_in_threads
+from harness.experiment.saved_model import SavedModel
 from harness.plugin.discovery import Plugin, find_plugins
 from harness.reported.reader import claims_beside
 from harness.results.lookup import Which
@@ -122,14 +123,14 @@ def _add_sheets(panels: Sequence[Panel], data_dir: str | Path | None) -> None:
             f"Only {MOST_EXPLAINED} models get heat maps; `harness explain` draws more."
         )
 
-    def explain(place: int) -> None:
-        panel, saved = at_hand[place]
+    def explain(pair: tuple[Panel, SavedModel]) -> None:
+        panel, saved = pair
         try:
             panel.sheets = sheets_of(panel.row, saved, data_dir)
         except (InputError, MethodError) as error:
             panel.no_sheets = f"There are no heat maps: {error}"
 
-    list(map_in_threads(explain, range(len(at_hand[:MOST_EXPLAINED]))))
+    list(map_in_threads(explain, at_hand[:MOST_EXPLAINED]))
 
 
 def _accounts(results: Results, data_dir: str | Path | None) -> Iterator[Account]:

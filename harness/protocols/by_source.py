@@ -15,6 +15,10 @@ MOST_SOURCES = 100
 
 class BySource(Protocol):
     name = "by-source"
+    in_words = (
+        "Each hospital in turn was the test set, and the others gave the training and validation "
+        "images, split by group"
+    )
     tests_sources = True
     metric = "auc"  # A threshold that suits one hospital seldom suits the next.
 

@@ -10,6 +10,7 @@ from harness.protocols.strict import around_test
 
 class Official(Protocol):
     name = "official"
+    in_words = "We tested on the data set's own test list, and split the other images by group"
 
     def split(self, data: LabelledDataset, request: SplitRequest) -> Split:
         return Split(data, [around_test(data, official_test(data), request.seed)])

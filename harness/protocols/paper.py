@@ -17,6 +17,10 @@ Items = Indices
 
 class Paper(Protocol):
     name = "paper"
+    in_words = (
+        "Each method followed its paper's own steps, which can put a patient or a copy of a "
+        "picture in both training and testing"
+    )
     is_ranked = False
     follows_paper = True
     prepares_batches = False

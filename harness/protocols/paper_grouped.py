@@ -8,6 +8,10 @@ from harness.protocols.paper import Paper
 
 class PaperGrouped(Paper):
     name = "paper-grouped"
+    in_words = (
+        "Each method followed its paper's own steps, except that each group was kept on one side "
+        "of the split"
+    )
     by_group = True
     shares_search = False  # One repeat's training images are another's test images.
 

@@ -19,6 +19,8 @@ class SplitRequest:
 
 class Protocol(ABC):
     name: str
+    in_words: str
+    """How it splits, as a paper's methods section would begin to say it."""
     is_ranked = True
     follows_paper = False
     """Whether each method has a split of its own, made by its paper's steps."""

@@ -14,6 +14,7 @@ FEWEST_TEST_GROUPS = 50
 
 class Strict(Protocol):
     name = "strict"
+    in_words = "We split the images by group, stratified by class"
     takes_folds = True
 
     def default_folds(self, data: LabelledDataset) -> int:

@@ -16,16 +16,6 @@ Piece = str | list[str]
 """Text, or the keys of a citation."""
 
 _OURS = Path(__file__).parent
-_SPLITS = {
-    "strict": "We split the images by group, stratified by class",
-    "by-source": "Each hospital in turn was the test set, and the others gave the training and "
-    "validation images, split by group",
-    "official": "We tested on the data set's own test list, and split the other images by group",
-    "paper": "Each method followed its paper's own steps, which can put a patient or a copy of a "
-    "picture in both training and testing",
-    "paper-grouped": "Each method followed its paper's own steps, except that each group was kept "
-    "on one side of the split",
-}
 
 
 def as_latex(pieces: Iterable[Piece]) -> str:
@@ -69,7 +59,7 @@ def _data(experiment: Series, rows: Sequence[Row], references: References) -> It
     yield "A group held all copies of a picture and, where patients were known, all images of one "
     yield "patient. "
     yield from (f"{note} " for note in data.notes)
-    yield _SPLITS[design.protocol]
+    yield design.rules.in_words
     if design.folds > 1:
         yield f", in {design.folds}-fold cross-validation"
     folds = [fold.sizes for row in rows for fold in row.result.folds]
