@@ -2,32 +2,74 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
+import bibtexparser
+from bibtexparser.library import Library
+from bibtexparser.model import Entry
+
+from harness.common.errors import InputError
+
 FILE = "references.bib"
-_ENTRY = re.compile(r"^@\w+\s*\{\s*([^,\s]+)\s*,.*?(?=^@|\Z)", re.MULTILINE | re.DOTALL)
-_KEYWORDS = re.compile(r"""\bkeywords\s*=\s*[{"]([^}"]*)""", re.IGNORECASE)
 
 
 @dataclass
 class References:
-    entries: dict[str, str] = field(default_factory=dict)
-    """Those that were cited, by their keys."""
     lacking: dict[str, None] = field(default_factory=dict)
-    """The names for which there was none."""
+    """The names for which there was no entry."""
+    _libraries: dict[Path, Library] = field(default_factory=dict)
+    _definitions: dict[str, None] = field(default_factory=dict)
+    """The abbreviations and commands that the entries may use."""
+    _entries: dict[str, str] = field(default_factory=dict)
+    """By their keys in lower case, as BibTeX compares them."""
 
     def cite(self, folder: Path | None, name: str, *aliases: str) -> list[str]:
         """The keys of the entries whose keywords have the name."""
-        path, keys = folder and folder / FILE, []
-        text = path.read_text("utf-8-sig") if path and path.is_file() else ""
-        for entry in _ENTRY.finditer(text):
-            keywords = re.split(r"[,;\s]+", " ".join(_KEYWORDS.findall(entry[0])).lower())
-            if {each.lower() for each in (name, *aliases)} & set(keywords):
-                self.entries[entry[1]] = entry[0].strip()
-                keys.append(entry[1])
+        names, keys = {each.lower() for each in (name, *aliases)}, []
+        if folder and (path := folder / FILE).is_file():
+            library = self._library(path)
+            for block in library.failed_blocks:
+                if names & set(re.findall(r"[\w-]+", (block.raw or "").lower())):
+                    raise InputError(
+                        f"{path}, line {(block.start_line or 0) + 1}: this entry has a brace or "
+                        "quote that is not closed, or repeats a key or a field."
+                    )
+            keys = [self._add(e, library) for e in library.entries if names & _keywords(e)]
         if not keys:
             self.lacking[name] = None
         return keys
 
     def as_bibtex(self) -> str:
-        return "\n\n".join(self.entries.values()) + "\n"
+        return "\n\n".join([*self._definitions, *self._entries.values()]) + "\n"
+
+    def _library(self, path: Path) -> Library:
+        if path not in self._libraries:
+            try:
+                text = path.read_text("utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
+            self._libraries[path] = bibtexparser.parse_string(text, parse_stack=[])
+        return self._libraries[path]
+
+    def _add(self, entry: Entry, library: Library) -> str:
+        """Its key, with a number added if another file has used that for something else."""
+        self._definitions |= {b.raw or "": None for b in (*library.strings, *library.preambles)}
+        kind, text = re.split(rf"(?<=[{{(])\s*{re.escape(entry.key)}", entry.raw or "", maxsplit=1)
+        for key in (entry.key if number == 1 else f"{entry.key}-{number}" for number in count(1)):
+            if self._entries.setdefault(key.lower(), kind + key + text) == kind + key + text:
+                break
+        if parent := library.entries_dict.get(_field(entry, "crossref")):
+            # BibTeX finds a parent only below its children.
+            self._entries.pop(parent.key.lower(), None)
+            self._entries[parent.key.lower()] = parent.raw or ""
+        return key
+
+
+def _keywords(entry: Entry) -> set[str]:
+    return {word.strip() for word in re.split("[,;]", _field(entry, "keywords").lower())}
+
+
+def _field(entry: Entry, name: str) -> str:
+    values = (each.value for each in entry.fields if each.key.lower() == name)
+    return re.sub('[{}"]', "", next(values, "")).strip()
