@@ -71,7 +71,6 @@ BUDGETS = {
             resolution=128,
             trials=6,
             trial_epochs=2,
-            trial_scale=50,
             epochs=10,
             images_per_epoch=1536,
             head_trials=20,
