@@ -127,12 +127,12 @@ def test_workers_fit_the_cores_and_the_memory(cores, most, memory):
 @pytest.mark.parametrize(
     ("declared", "options", "small", "full"),
     [
-        ("Input(160)", "", 64, 128),
+        ("Input(160)", "--set trial_scale=50", 64, 128),
         ("Input(160)", "--budget standard", 80, 160),
-        ("Input(160, min_size=100)", "", 100, 128),
-        ("Input(160)", "--set trial_scale=100", None, 128),
+        ("Input(160, min_size=100)", "--set trial_scale=50", 100, 128),
+        ("Input(160)", "", None, 128),
         ("Input(160)", "--budget paper", None, 160),
-        ("Input(48)", "", None, 48),
+        ("Input(48)", "--set trial_scale=50", None, 48),
     ],
 )
 def test_trials_are_screened_on_smaller_images_and_the_finalists_decide(

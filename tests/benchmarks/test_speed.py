@@ -152,20 +152,22 @@ def test_inference(measure, where, network, batch, side, smallest):
     )
 
 
-@pytest.mark.parametrize("side", ["ours", "Optuna", "Optuna, compiled"])
+@pytest.mark.parametrize("side", ["ours", "ours, screened", "Optuna", "Optuna, compiled"])
 @pytest.mark.parametrize("seed", range(3))
 def test_search(measure, class_folders, cli, smallest, seed, side):
     is_compiled = side.endswith("compiled")
-    if (is_compiled and (seed or smallest)) or (seed and smallest):
-        pytest.skip("one seed is enough here")
+    if (is_compiled and seed) or (smallest and (seed or "," in side)):
+        pytest.skip("one seed and one variant are enough here")
     sizes = (2, 2, 2, 32, 32) if smallest else (30, 4, 8, 512, 128)
     names = ("trials", "trial_epochs", "epochs", "images_per_epoch", "resolution")
     counts, folder = (
         dict(zip(names, sizes, strict=True)),
         str(class_folders(60 if smallest else 900)),
     )
-    options = {"folder": folder, "seed": seed, "counts": counts}
-    function, more = ("ours", {}) if side == "ours" else ("with_optuna", {"compiled": is_compiled})
+    scale = {"trial_scale": 50 if side.endswith("screened") else 100}
+    options = {"folder": folder, "seed": seed, "counts": counts | scale}
+    is_ours = side.startswith("ours")
+    function, more = ("ours", {}) if is_ours else ("with_optuna", {"compiled": is_compiled})
     winner = measure("search", f"seed {seed}", side, f"searches.{function}", 1, **options, **more)
     # One trainer fits both winners, so that only the settings differ.
     loss = min(fitted(folder, seed, counts | winner).fit.losses)
