@@ -177,7 +177,8 @@ def test_the_finalists_are_the_first_and_the_best_settings_until_one_gives_a_los
 def test_a_network_written_for_one_size_is_searched_at_that_size(cli, patches):
     path = cli.plugin("mine", in_fit=f"{NOTE_FIT}; model = Linear(np.zeros((128**2, job.classes)))")
     path.write_text(path.read_text().replace("Input(16, min_size=16)", "Input(128)"))
-    printed = cli(f"run --method mine --dataset {patches} --folds 1 --set trials=4 --set epochs=1")
+    counts = "--folds 1 --set trials=4 --set trial_scale=50 --set epochs=1"
+    printed = cli(f"run --method mine --dataset {patches} {counts}")
     assert "a trial failed at 64 px, so the search starts again at 128 px" in printed.stderr
     assert [size for _, _, size, _ in fits(cli)] == [64, *[128] * 5]
     assert cli.rows()["mine"]["failed_trials"] == 0
