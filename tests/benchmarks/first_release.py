@@ -1,9 +1,10 @@
-"""A script for the first release's code: its command line, on the parts that a CSV file gives.
+"""A script for the first release's code: its command line, on the parts that a JSON file gives.
 
-Groups have grown since, so it would otherwise validate on other images than today's code.
+Groups have grown since, so it would otherwise validate on other images than today's code. With the
+images in today's order, it also draws the same batches, and both sides share that luck.
 """
 
-import csv
+import json
 import sys
 from pathlib import Path
 
@@ -13,12 +14,11 @@ if __name__ == "__main__":
     from harness.cli import main
     from harness.data.split import Labelled
 
-    with Path(sys.argv.pop(1)).open() as file:
-        part_of = {line["path"]: line["split"] for line in csv.DictReader(file)}
+    part_of = json.loads(Path(sys.argv.pop(1)).read_text())
 
     def deal(data, rows, shares, seed):
-        rows = np.random.default_rng(seed).permutation(rows)
-        parts = np.array([part_of[data.dataset.samples[row].path] for row in rows])
+        row_of = {data.dataset.samples[row].path: row for row in rows}
+        rows, parts = np.array([row_of[path] for path in part_of]), np.array([*part_of.values()])
         return [rows[parts == part] for part in ("train", "val", "test")]
 
     Labelled.deal = deal

@@ -10,6 +10,7 @@ from statistics import fmean
 
 import pytest
 
+import harness
 from tests.benchmarks.conftest import FACTS, MEASURED
 from tests.helpers import ROOT
 
@@ -49,7 +50,9 @@ def test_one_fold_of_all_methods(timed, cli, smallest, seed):
     )
     (code := cli.folder / "code").mkdir()
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
-    split = cli.write("split.csv", cli(f"data split covidx --seed {seed}").stdout)
+    part_of = {row["path"]: row["split"] for row in harness.split("covidx", seed=seed)}
+    in_order = {each.path: part_of[each.path] for each in harness.get_data("covidx").samples}
+    split = cli.write("split.json", json.dumps(in_order))
     line, case = (
         f"run --method all --dataset covidx --folds 1 --seed {seed}".split(),
         f"seed {seed}",
