@@ -128,9 +128,10 @@ def test_workers_fit_the_cores_and_the_memory(cores, most, memory):
     ("declared", "options", "small", "full"),
     [
         ("Input(160)", "--set trial_scale=50", 64, 128),
-        ("Input(160)", "--budget standard", 80, 160),
+        ("Input(160)", "--budget standard --set trial_scale=50", 80, 160),
         ("Input(160, min_size=100)", "--set trial_scale=50", 100, 128),
         ("Input(160)", "", None, 128),
+        ("Input(160)", "--budget standard", None, 160),
         ("Input(160)", "--budget paper", None, 160),
         ("Input(48)", "--set trial_scale=50", None, 48),
     ],

@@ -80,7 +80,6 @@ BUDGETS = {
             name="standard",
             trials=30,
             trial_epochs=4,
-            trial_scale=50,
             epochs=20,
             images_per_epoch=2048,
             head_trials=30,
