@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-import bibtexparser
+from bibtexparser.entrypoint import parse_string
 from bibtexparser.library import Library
 from bibtexparser.model import Entry
 
@@ -49,7 +49,7 @@ class References:
                 text = path.read_text("utf-8-sig")
             except UnicodeDecodeError:
                 raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
-            self._libraries[path] = bibtexparser.parse_string(text, parse_stack=[])
+            self._libraries[path] = parse_string(text, parse_stack=[])
         return self._libraries[path]
 
     def _add(self, entry: Entry, library: Library) -> str:
