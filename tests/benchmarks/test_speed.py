@@ -155,8 +155,8 @@ def test_inference(measure, where, network, batch, side, smallest):
 @pytest.mark.parametrize("side", ["ours", "ours, screened", "Optuna", "Optuna, compiled"])
 @pytest.mark.parametrize("seed", range(3))
 def test_search(measure, class_folders, cli, smallest, seed, side):
-    is_compiled = side.endswith("compiled")
-    if (is_compiled and seed) or (smallest and (seed or "," in side)):
+    is_compiled, is_screened = side.endswith("compiled"), side.endswith("screened")
+    if (is_compiled and seed) or (smallest and (seed or is_compiled or is_screened)):
         pytest.skip("one seed and one variant are enough here")
     sizes = (2, 2, 2, 32, 32) if smallest else (30, 4, 8, 512, 128)
     names = ("trials", "trial_epochs", "epochs", "images_per_epoch", "resolution")
@@ -164,7 +164,7 @@ def test_search(measure, class_folders, cli, smallest, seed, side):
         dict(zip(names, sizes, strict=True)),
         str(class_folders(60 if smallest else 900)),
     )
-    scale = {"trial_scale": 50 if side.endswith("screened") else 100}
+    scale = {"trial_scale": 50 if is_screened else 100}
     options = {"folder": folder, "seed": seed, "counts": counts | scale}
     is_ours = side.startswith("ours")
     function, more = ("ours", {}) if is_ours else ("with_optuna", {"compiled": is_compiled})
