@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -29,6 +30,13 @@ def test_the_wheel_installs_one_package(installed):
         "harness",
         "cxr_harness",
     }
+
+
+def test_the_command_the_citation_and_the_changelog_name_one_version(installed, cli):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert cli("--version", env={"PYTHONPATH": installed}).stdout == f"cxr-harness {version}\n"
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_checkout_does_not_shadow_another_datasets_package(tmp_path):
