@@ -27,6 +27,8 @@ WORKER_DEFAULTS = {
     "OPENBLAS_THREAD_TIMEOUT": "12",
     # A thread that spins for long at a barrier starves its partner when another program is busy.
     "GOMP_SPINCOUNT": "3000",
+    # With huge pages, a step spends less time translating the addresses of its activations.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # CUDA's convolutions otherwise keep 10 of float32's 23 bits, and a CPU would answer otherwise.
     "NVIDIA_TF32_OVERRIDE": "0",
 }

@@ -168,7 +168,16 @@ def test_search(measure, class_folders, cli, smallest, seed, side):
     options = {"folder": folder, "seed": seed, "counts": counts | scale}
     is_ours = side.startswith("ours")
     function, more = ("ours", {}) if is_ours else ("with_optuna", {"compiled": is_compiled})
-    winner = measure("search", f"seed {seed}", side, f"searches.{function}", 1, **options, **more)
+    winner = measure(
+        "search",
+        f"seed {seed}",
+        side,
+        f"searches.{function}",
+        1,
+        WORKER_DEFAULTS,
+        **options,
+        **more,
+    )
     # One trainer fits both winners, so that only the settings differ.
     loss = min(fitted(folder, seed, counts | winner).fit.losses)
     FACTS.append(
