@@ -271,7 +271,8 @@ def test_hopeless_trials_stop_early_except_under_the_paper_budget(cli, patches, 
 
 
 def test_several_seeds_show_their_spread(cli, patches):
-    cli(f"run --method border --dataset {patches} --budget smoke --seed 0,1,2")
+    news = cli(f"run --method border --dataset {patches} --budget smoke --seed 0,1,2").stderr
+    assert all(f"border{seed}: saved" in news for seed in ("", " seed 1", " seed 2"))
     assert [row["seed"] for row in cli.json("leaderboard")] == [0, 1, 2]
     assert "across seeds" in cli.pages()
 
