@@ -50,6 +50,14 @@ def test_the_first_page_answers_from_the_results(between_hospitals):
     assert controls.endswith("so this data has a shortcut.")
 
 
+def test_the_answer_about_other_hospitals_starts_with_the_pages_own_experiment(cli):
+    for name in ("a", "b", "c"):
+        write_chests(cli.folder / name, 8, "marker")
+    for name in ("a", "c", "b"):
+        harness.run("majority", f"./{name}", protocol="by-source")
+    assert answers(cli)[2].startswith("Tested at a hospital of b ")
+
+
 def test_each_table_explains_the_symbols_that_it_shows_and_no_others(between_hospitals):
     tables = re.split(r"(?m)^## ", between_hospitals.pages())[1:]
     assert len(tables) == 1 + 3

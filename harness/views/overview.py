@@ -51,6 +51,7 @@ def overview(results: Results) -> Overview:
         return Overview("", [], grids, experiments)
     shown = {table for each in main for table in each.tables}
     experiments.sort(key=lambda each: each.tables[0] not in shown)
+    ranked.sort(key=experiments.index)
     answers = [
         Answer("Which method leads?", lead),
         Answer("Which cannot be told apart?", _told_apart(standings)),
