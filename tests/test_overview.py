@@ -58,6 +58,12 @@ def test_the_answer_about_other_hospitals_starts_with_the_pages_own_experiment(c
     assert answers(cli)[2].startswith("Tested at a hospital of b ")
 
 
+def test_a_gap_says_when_its_interval_leaves_out_the_luck_of_training(cli, patches):
+    for seeds, is_left_out in (([0, 1], True), ([2], False)):
+        harness.run("majority,attributes", patches, budget="smoke", seed=seeds)
+        assert ("leaves out the luck of training" in cli.pages()) == is_left_out
+
+
 def test_each_table_explains_the_symbols_that_it_shows_and_no_others(between_hospitals):
     tables = re.split(r"(?m)^## ", between_hospitals.pages())[1:]
     assert len(tables) == 1 + 3

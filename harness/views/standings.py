@@ -7,16 +7,13 @@ from harness.results.ranking import Standing, mean_score
 from harness.results.rows import Row
 from harness.results.series import Series
 from harness.results.suites import SuiteResults
+from harness.scoring.retraining import FEWEST_FITS
 from harness.views.controls import controls_sentence
 from harness.views.differences import describe_lead
 from harness.views.symbols import symbol_notes
 from harness.views.text import METRIC_NAMES, NONE, Grid, in_words, percent, points
 
 _GAP = "Gap to the leader"
-_UNCORRECTED = (
-    "A gap is in percentage points. Its 95% interval, in brackets, is for that pair alone, while "
-    "the ranks allow for testing every row."
-)
 
 
 def rank_cell(standing: Standing) -> str:
@@ -38,7 +35,8 @@ def series_grid(series: Series) -> Grid:
     title = f"{METRIC_NAMES[first.shared.experiment.rules.metric]} across seeds"
     intro = f"{describe_lead(series.standings)} As in: {first.title}.".strip()
     conclusion = controls_sentence(series.standings, series.standings[0].row.chance)
-    return Grid(title, headers, rows, intro, [_UNCORRECTED, *symbol_notes(rows)], [1], conclusion)
+    notes = [_gap_note(series.standings), *symbol_notes(rows)]
+    return Grid(title, headers, rows, intro, notes, [1], conclusion)
 
 
 def suite_grids(suite: SuiteResults) -> Iterator[Grid]:
@@ -60,7 +58,7 @@ def suite_grids(suite: SuiteResults) -> Iterator[Grid]:
         "The suite score is the mean, over the experiments, of the share of the way from chance "
         "to a perfect score. The other columns hold balanced accuracy, or the area under the ROC "
         "curve (AUC), in percent.",
-        _UNCORRECTED,
+        _gap_note(standings),
         *symbol_notes(rows),
         *(f"{name}: {each.title}." for name, each in zip(columns, suite.experiments, strict=True)),
     ]
@@ -100,6 +98,19 @@ def _scores(label: str, experiments: Sequence[Series | None]) -> list[str]:
 
 def _name(standing: Standing) -> str:
     return row_name(standing.row) + (" (shipped)" if standing.row.stored.shipped else "")
+
+
+def _gap_note(standings: Sequence[Standing]) -> str:
+    note = (
+        "A gap is in percentage points. Its 95% interval, in brackets, is for that pair alone, "
+        "while the ranks allow for testing every row."
+    )
+    if any(each.gap and not each.gap.is_about_methods for each in standings):
+        note += (
+            f" With fewer than {FEWEST_FITS} fits, it is for these fitted models and leaves out "
+            "the luck of training, so a row can be far behind and still be marked as level."
+        )
+    return note
 
 
 def _gap(standing: Standing) -> str:
