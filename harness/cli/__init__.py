@@ -27,9 +27,9 @@ app.add_typer(data.app, name="data")
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
+        from harness.storage.versions import versions
 
-        print(f"cxr-harness {version('cxr-harness')}")
+        print("cxr-harness", versions("cxr-harness")["cxr-harness"])
         raise typer.Exit
 
 
