@@ -39,10 +39,11 @@ def _methods(experiment: Series, rows: Sequence[Row], references: References) ->
     controls = list(dict.fromkeys(row.label for row in rows if not row.is_method))
     yield "We evaluated "
     for place, (label, row) in enumerate(sorted(methods.items()), start=1):
-        name = row.experiment.method.partition(":")[0]
-        path = files.get(name)
+        family, _, network = row.experiment.method.partition(":")
+        path = files.get(family)
+        aliases = filter(None, [family, network, path.stem if path else ""])
         yield label
-        yield references.cite(path and path.parent, name, path.stem if path else name)
+        yield references.cite(path and path.parent, row.experiment.method, *aliases)
         yield "" if place == len(methods) else " and " if place == len(methods) - 1 else ", "
     if controls:
         kind = "baseline or control" if len(controls) == 1 else "baselines and controls"

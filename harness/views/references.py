@@ -53,17 +53,25 @@ class References:
         return self._libraries[path]
 
     def _add(self, entry: Entry, library: Library) -> str:
-        """Its key, with a number added if another file has used that for something else."""
         self._definitions |= {b.raw or "": None for b in (*library.strings, *library.preambles)}
-        kind, text = re.split(rf"(?<=[{{(])\s*{re.escape(entry.key)}", entry.raw or "", maxsplit=1)
-        for key in (entry.key if number == 1 else f"{entry.key}-{number}" for number in count(1)):
-            if self._entries.setdefault(key.lower(), kind + key + text) == kind + key + text:
-                break
-        if parent := library.entries_dict.get(_field(entry, "crossref")):
-            # BibTeX finds a parent only below its children.
-            self._entries.pop(parent.key.lower(), None)
-            self._entries[parent.key.lower()] = parent.raw or ""
+        text = entry.raw or ""
+        if (parent := library.entries_dict.get(_field(entry, "crossref"))) is None:
+            return self._store(entry.key, text)
+        parent_key = self._store(parent.key, parent.raw or "")
+        link = rf"(?i)(\bcrossref\s*=[\s{{\"]*){re.escape(parent.key)}"
+        key = self._store(entry.key, re.sub(link, lambda found: found[1] + parent_key, text))
+        # BibTeX finds a parent only below its children.
+        self._entries[parent_key.lower()] = self._entries.pop(parent_key.lower())
         return key
+
+    def _store(self, key: str, text: str) -> str:
+        """The entry's key, with a number added if another file has used that for something else."""
+        kind, rest = re.split(rf"(?<=[{{(])\s*{re.escape(key)}", text, maxsplit=1)
+        return next(
+            free
+            for free in (key if number == 1 else f"{key}-{number}" for number in count(1))
+            if self._entries.setdefault(free.lower(), kind + free + rest) == kind + free + rest
+        )
 
 
 def _keywords(entry: Entry) -> set[str]:
