@@ -45,6 +45,8 @@ def test_a_suite_ranks_across_its_experiments_and_resumes(cli):
     cli.write("study/pair.toml", SUITE)
     printed = cli("run --suite study/pair.toml --set head_trials=2")
     assert printed.stderr.count("Estimated time") == 1
+    assert "mine (published) on one fold 3 fit:" in printed.stderr
+    assert "border on two seed 2: saved" in printed.stderr
     assert "mine (published) leads every other row" in " ".join(printed.stdout.split())
 
     outcome = harness.run(suite="study/pair.toml", settings={"head_trials": 2})

@@ -118,15 +118,15 @@ class Recorder:
         write_leaderboard(self.out)
         if failures := [error for fold in fitted for error in fold.failed_trials]:
             log = self._log(self.paths[-1].with_suffix(".trials.json"), plan.experiment, failures)
-            self.say(f"{plan.experiment.label_with_seed}: the failed trials are in {log}")
-        self.say(f"{plan.experiment.label_with_seed}: saved")
+            self.say(f"{plan.subject}: the failed trials are in {log}")
+        self.say(f"{plan.subject}: saved")
 
     def fail(self, experiment: Experiment, error: Exception) -> None:
         """Record the failure beside any earlier result, with a log."""
         result = replace(self._blank_result(experiment), error=str(error) or repr(error))
         self.paths.append(store.save(self.out, replace(result, finished=self._now()), {}))
         log = self._log(self.paths[-1], experiment, [error])
-        self.say(f"{experiment.label_with_seed} failed: {result.error} (log: {log})")
+        self.say(f"{self.planner.subject(experiment)} failed: {result.error} (log: {log})")
 
     def _answers(self, stored: store.Stored) -> bool:
         """Whether lookups already lead to it: no run on other data, and no failure, came later."""

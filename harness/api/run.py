@@ -109,8 +109,9 @@ def run(
         raise InputError(f"--out must be a folder, and {out} is a file.")
 
     with in_use(), closing(_pool(cluster, device, progress)) as pool:
+        say, in_suite = progress.say, declared is not None
         recorders = [
-            [Recorder(out, each.planner(timeout, progress.say), progress.say) for each in runs]
+            [Recorder(out, each.planner(timeout, say, in_suite), say) for each in runs]
             for runs in requests
         ]
         record = None
@@ -148,8 +149,8 @@ class _Request:
         asked = [Experiment.of(p.name, seed=s, **options) for s in seeds for p in plugins]
         return cls(asked, plugins, "folds" not in options)
 
-    def planner(self, timeout: float | None, say: Callable[[str], None]) -> Planner:
-        return Planner(self.asked, self.plugins, timeout, say, self.chooses_folds)
+    def planner(self, timeout: float | None, say: Callable[[str], None], in_suite: bool) -> Planner:
+        return Planner(self.asked, self.plugins, timeout, say, self.chooses_folds, in_suite)
 
 
 def _suite_record(

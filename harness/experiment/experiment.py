@@ -104,11 +104,6 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         return f"{self.method} ({self.variant})" if self.variant else self.method
 
     @property
-    def label_with_seed(self) -> str:
-        """For the news of a run, whose seeds are fitted side by side."""
-        return f"{self.label} seed {self.seed}" if self.seed else self.label
-
-    @property
     def command(self) -> str:
         """The command that repeats it."""
         return self.as_command(states_folds=self.may_default_to_folds)

@@ -64,7 +64,7 @@ class FoldProgress:
         return self.plan.stage_work(stage, self.fold), trial
 
     def _subject(self, stage: StageDescription) -> str:
-        words = [self.plan.experiment.label_with_seed]
+        words = [self.plan.subject or self.plan.experiment.label]
         if len(self.plan.split.folds) > 1:
             words.append(f"fold {self.fold + 1}")
         if len(self.plan.method.stages) > 1:

@@ -86,12 +86,13 @@ class Planner:
         timeout: float | None,
         say: Callable[[str], None],
         chooses_folds: bool = False,
+        in_suite: bool = False,
     ) -> None:
         """With `chooses_folds`, the data decides between one split and cross-validation."""
         run, self._plugins = asked[0], {plugin.name: plugin for plugin in plugins}
         names = (run.dataset, *run.external)
         dataset, *self._others = get_all(names, run.data_dir, run.skip_unreadable, run.choices, say)
-        self._separate_ids = run.separate_ids
+        self._separate_ids, self._in_suite = run.separate_ids, in_suite
         self.data, self._locate = (
             label_dataset(dataset, run.classes, say, run.only),
             cache(_located),
@@ -138,7 +139,16 @@ class Planner:
         external = self._external.get(experiment.seed) or self._external_sets(split)
         plugin = self._plugins[experiment.method]
         region = Region() if method.reads_attributes else self._region
-        return TrainingPlan(experiment, plugin, method, split, hardware, weights, external, region)
+        subject = self.subject(experiment)
+        return TrainingPlan(
+            experiment, plugin, method, split, hardware, weights, external, region, subject
+        )
+
+    def subject(self, experiment: Experiment) -> str:
+        """A row's name in the news of a run, whose data sets and seeds are fitted side by side."""
+        data = f" on {self.data.dataset.name}" if self._in_suite else ""
+        seed = f" seed {experiment.seed}" if experiment.seed else ""
+        return f"{experiment.label}{data}{seed}"
 
     def _folds(self, asked: Sequence[Experiment]) -> int:
         """The protocol's default, unless too few groups fill those folds."""

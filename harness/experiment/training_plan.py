@@ -38,6 +38,8 @@ class TrainingPlan:
     """By stage."""
     external: Sequence[ExternalSet] = ()
     region: Region = field(default_factory=Region)
+    subject: str = ""
+    """Its name in the news of a run, if that is not its label."""
     keeps_outputs: bool = False
     """Whether each fit also writes its validation outputs, to hold the reloaded model against."""
 
