@@ -54,6 +54,28 @@ def test_an_audit_prints_the_commands_that_complete_it(cli, patches):
     assert "paper (re-run; published)" in cli("audit mine --details").stdout
 
 
+def test_an_audit_takes_controls_and_transfer_from_other_data_and_names_it(cli, patches, textures):
+    cli.plugin("mine", declared=", paper=PaperProtocol()")
+    harness.run("mine,border", patches, budget="smoke", external=[textures])
+    harness.run("mine", "demo", budget="smoke", protocol="paper")
+    text = " ".join(cli("audit mine").stdout.split())
+    assert "On demo, our accuracy" in text
+    assert re.search(r"border alone has a balanced accuracy of [\d.]+ on patches", text)
+    assert "On textures, after training on patches: mean recall" in text
+    assert "--method mine,border,thumbnail --dataset demo" in text
+
+
+def test_a_shortfall_is_also_given_as_the_paper_may_have_counted_accuracy(cli):
+    (row,) = [
+        row
+        for row in cli.json("leaderboard --with-published")
+        if (row["method"], row["protocol"]) == ("sqnet", "paper")
+    ]
+    for option in ("", "--details"):
+        text = " ".join(cli(f"audit sqnet {option}").stdout.split())
+        assert f"Ours is then {100 * row['mean_class_accuracy']:.1f}%." in text
+
+
 def test_external_sets_lose_their_duplicates_and_match_classes_by_meaning(cli, patches):
     other = write_classes(cli.folder / "other", 50, ["Covid", "Tuberculosis", "Viral Pneumonia"])
     (row,) = harness.run("thumbnail", patches, budget="smoke", external=[other]).rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.auditor.evidence import other_accuracy
 from harness.auditor.printing import Audit
 from harness.auditor.runs import Runs
 from harness.auditor.wording import listed
@@ -43,8 +44,8 @@ def _claim(claim: Claim | None) -> str:
 def _ours(runs: Runs) -> Iterator[str]:
     ways = {
         "Following the paper's own steps": runs.paper,
-        "With those steps, but no patient or picture in both training and testing": runs.grouped,
-        "On the split by patient that all methods share": runs.strict,
+        "With those steps, but no picture or known patient in training and testing": runs.grouped,
+        "On the split that all methods share, which keeps known patients apart": runs.strict,
     }
     for words, row in ways.items():
         if row:
@@ -57,8 +58,10 @@ def _ours(runs: Runs) -> Iterator[str]:
     if row := runs.with_external:
         assert row.pooled_external
         classes = sum(bool(each.support) for each in row.pooled_external.per_class.values())
+        trained = f", after training on {other}" if (other := runs.other_data(row)) else ""
         yield (
-            f"On images from other sources ({listed(list(row.external_scores))}), it recognises "
+            f"On images from other sources ({listed(list(row.external_scores))}){trained}, "
+            "it recognises "
             f"{percent(row.pooled_external.overall['balanced_accuracy'])}% of each class on "
             f"average, where always giving one answer scores {percent(1 / classes)}%."
         )
@@ -77,11 +80,7 @@ def _gap(runs: Runs) -> Iterator[str]:
     else:
         side = "above" if gap > 0 else "below"
         yield f"The reported figure is {abs(gap):.1f} points {side} ours."
-        if gap > 0 and len(row.scores.classes) > 2:
-            yield (
-                "Some papers average each class's accuracy against the rest, which gives a higher "
-                f"figure. Ours is then {percent(row.scores.overall['mean_class_accuracy'])}%."
-            )
+        yield from other_accuracy(row, reported)
     if differences := _differences(runs, row):
         fair = ", so a shortfall is no evidence against the paper" if reported > high else ""
         yield f"Our run differs from the paper's in {listed(differences)}{fair}."
@@ -105,14 +104,13 @@ def _leak(runs: Runs) -> Iterator[str]:
     if (paper := runs.paper) is None:
         return
     leaked, tested = sum(paper.leak_counts().values()), paper.scores.overall.support
-    if not leaked:
-        yield "Under the paper's steps, we found no test image or patient in training."
-        return
     sentence = (
         f"Under the paper's steps, {leaked:,} of {tested:,} test images had a copy, or another "
         "image of the same patient, in training."
+        if leaked
+        else "Under the paper's steps, we found no test image or patient in training."
     )
-    if runs.grouped:
+    if leaked and runs.grouped:
         found = unpaired_difference(paper.predictions, runs.grouped.predictions, "accuracy")
         low, high = (100 * each for each in found.interval)
         sentence += (
@@ -125,8 +123,7 @@ def _leak(runs: Runs) -> Iterator[str]:
 
 
 def _shortcut(runs: Runs) -> Iterator[str]:
-    if runs.strict:
-        sentence = controls_sentence(
-            runs.results.table_of(runs.strict).standings, runs.strict.chance, True
-        )
-        yield f"A control shows how far one gets without looking at the disease. {sentence}"
+    if row := runs.beside_controls:
+        sentence = controls_sentence(runs.results.table_of(row).standings, row.chance, True)
+        where = f" on {other}" if (other := runs.other_data(row)) else ""
+        yield f"A control shows how far one gets{where} without looking at the disease. {sentence}"

@@ -44,6 +44,8 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
         said = [f"On {runs.data_name}, our accuracy is {', '.join(accuracies)}."]
         if claim:
             said.insert(0, f"The paper reports {claim.accuracy_text}.")
+        if claim and runs.paper:
+            said += other_accuracy(runs.paper, claim.accuracy)
         if claim and any(runs.departures(row) for row in protocols.values() if row):
             said.append("Runs are adapted, so a shortfall is no evidence against the paper.")
         step.gist.append(" ".join(said))
@@ -59,7 +61,7 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
 
 def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
     question = "What does a model score that sees only each image's border, or an 8x8 thumbnail?"
-    step, strict = Step("Shortcuts", questions=[question]), runs.strict
+    step, strict = Step("Shortcuts", questions=[question]), runs.beside_controls
     found = {row.label: row for row in runs.results.table_of(strict).scored} if strict else {}
     scores = []
     for name in baselines:
@@ -67,29 +69,32 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
             pairs = with_other_seeds(runs.results, (strict, baseline))
             margin = paired_difference([(a.predictions, b.predictions) for a, b in pairs])
             scores.append(baseline.scores.overall["balanced_accuracy"])
+            where = f" on {other}" if (other := runs.other_data(strict)) else ""
             step.findings.append(
-                f"{name} alone has a balanced accuracy of {percent(scores[-1])}. "
+                f"{name} alone has a balanced accuracy of {percent(scores[-1])}{where}. "
                 f"The margin over it is {describe_difference(margin)}."
             )
     if scores:
         step.gist.append(step.findings[scores.index(max(scores))])
-    if lacking := [name for name in baselines if name not in found]:
-        step.commands.append(
-            runs.command(lacking if strict else [runs.method, *lacking], STRICT, strict)
-        )
+    if runs.strict is None:
+        step.commands.append(runs.command([runs.method, *baselines], STRICT, None))
+    elif lacking := [name for name in baselines if name not in found]:
+        step.commands.append(runs.command(lacking, STRICT, runs.strict))
     return step
 
 
 def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
     step = Step("Transfer", questions=["How does the model do on images from other hospitals?"])
     row = runs.with_external
-    if row is None or (pooled := row.pooled_external) is None:
+    if row is None or runs.other_data(row):
         external = suggested or ["YOUR_OTHER_SET"]
         step.commands.append(runs.command([runs.method], STRICT, runs.strict, external))
+    if row is None or (pooled := row.pooled_external) is None:
         return step
+    trained = f", after training on {other}" if (other := runs.other_data(row)) else ""
     for record in row.result.external:
         step.findings.append(
-            f"Recall on {record.name}, without {record.duplicates_dropped:,} copies"
+            f"Recall on {record.name}{trained}, without {record.duplicates_dropped:,} copies"
             + (
                 f" and {record.patients_dropped:,} images of known patients"
                 if record.patients_dropped
@@ -103,10 +108,19 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
         f"Mean recall over their classes: {measured(pooled.overall, 'balanced_accuracy')}; "
         f"always giving one of those answers scores {percent(1 / classes)}."
     )
-    step.gist.append(
-        f"On {', '.join(each.name for each in row.result.external)}: m{step.findings[-1][1:]}"
-    )
+    names = ", ".join(each.name for each in row.result.external)
+    step.gist.append(f"On {names}{trained}: m{step.findings[-1][1:]}")
     return step
+
+
+def other_accuracy(row: Row, reported: float | None) -> Iterator[str]:
+    """A shortfall may come only from what the paper calls accuracy."""
+    overall = row.scores.overall
+    if reported and reported > overall.intervals["accuracy"][1] and len(row.scores.classes) > 2:
+        yield (
+            "Some papers average each class's accuracy against the rest, which gives a higher "
+            f"figure. Ours is then {percent(overall['mean_class_accuracy'])}%."
+        )
 
 
 def _kind(runs: Runs, row: Row) -> str:
@@ -137,6 +151,7 @@ def _differences(runs: Runs) -> Iterator[str]:
         caveat = " The run is adapted, so a shortfall is no evidence against the paper."
         gap = points(figure.fraction - ours["accuracy"], bounds)
         yield f"Reported less paper: {gap}.{caveat if runs.departures(runs.paper) else ''}"
+        yield from other_accuracy(runs.paper, figure.fraction)
     for words, first, second, metric in (
         (
             "Paper less paper-grouped, which is what the leak adds",

@@ -45,10 +45,35 @@ class Runs:
         self.paper = self._under(PAPER, None)
         self.grouped = self._under(PAPER_GROUPED, self.paper)
         self.strict = self._under(STRICT, self.paper)
+        self._elsewhere = [
+            row
+            for row in rows
+            if row not in self.rows
+            and row.stored.shipped == rows[0].stored.shipped
+            and row.experiment.rules is STRICT
+            and row.experiment.region == WHOLE
+        ]
 
     @property
     def with_external(self) -> Row | None:
-        return next((row for row in (self.strict, *self.rows) if row and row.result.external), None)
+        """On this data if there is one, and else on any other."""
+        rows = (self.strict, *self.rows, *self._elsewhere)
+        return next((row for row in rows if row and row.result.external), None)
+
+    @property
+    def beside_controls(self) -> Row | None:
+        """The strict run on this data if there is one, and else on any other."""
+        return self.strict or max(
+            self._elsewhere, key=lambda row: row is self.with_external, default=None
+        )
+
+    def other_data(self, row: Row) -> str:
+        """The name of a row's data, unless it is the data of the audit."""
+        if row in self.rows:
+            return ""
+        name, classes = self.results.table_of(row).data_name, row.result.data.classes
+        is_relabelled = self.data and name == self.data_name and classes != self.data.classes
+        return f"{name} with {len(classes)} classes" if is_relabelled else name
 
     def departures(self, row: Row) -> list[str]:
         """What keeps a run from being a re-run of its paper."""
