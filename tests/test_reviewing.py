@@ -62,7 +62,9 @@ def test_an_audit_takes_controls_and_transfer_from_other_data_and_names_it(cli, 
     assert "On demo, our accuracy" in text
     assert re.search(r"border alone has a balanced accuracy of [\d.]+ on patches", text)
     assert "On textures, after training on patches: mean recall" in text
-    assert "--method mine,border,thumbnail --dataset demo" in text
+    assert "Not run yet" not in text
+    on_demo = cli("audit mine --dataset demo").stdout
+    assert "--method mine,attributes,border,thumbnail --dataset demo" in on_demo
 
 
 def test_a_shortfall_is_also_given_as_the_paper_may_have_counted_accuracy(cli):

@@ -30,10 +30,11 @@ def procedure(runs: Runs, already_said: Sequence[str]) -> Step:
     if claim:
         step.findings.append(f"Reported: accuracy {claim.accuracy_text} on {describe_data(claim)}.")
     protocols = {PAPER: runs.paper, PAPER_GROUPED: runs.grouped, STRICT: runs.strict}
+    is_wanted = {PAPER: bool(claim), PAPER_GROUPED: bool(claim), STRICT: not runs.beside_controls}
     for protocol, row in protocols.items():
         if row:
             step.findings.append(f"{protocol.name} ({_kind(runs, row)}): {_outcome(row)}")
-        elif claim or protocol is STRICT:
+        elif is_wanted[protocol]:
             step.commands.append(runs.command([runs.method], protocol, runs.paper or runs.strict))
     step.findings += _differences(runs)
     if accuracies := [
@@ -76,20 +77,20 @@ def shortcuts(runs: Runs, baselines: Sequence[str]) -> Step:
             )
     if scores:
         step.gist.append(step.findings[scores.index(max(scores))])
-    if runs.strict is None:
-        step.commands.append(runs.command([runs.method, *baselines], STRICT, None))
-    elif lacking := [name for name in baselines if name not in found]:
+    lacking = [name for name in baselines if name not in found]
+    if runs.strict and lacking:
         step.commands.append(runs.command(lacking, STRICT, runs.strict))
+    elif lacking and not scores:
+        step.commands.append(runs.command([runs.method, *lacking], STRICT, None))
     return step
 
 
 def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
     step = Step("Transfer", questions=["How does the model do on images from other hospitals?"])
     row = runs.with_external
-    if row is None or runs.other_data(row):
+    if row is None or (pooled := row.pooled_external) is None:
         external = suggested or ["YOUR_OTHER_SET"]
         step.commands.append(runs.command([runs.method], STRICT, runs.strict, external))
-    if row is None or (pooled := row.pooled_external) is None:
         return step
     trained = f", after training on {other}" if (other := runs.other_data(row)) else ""
     for record in row.result.external:

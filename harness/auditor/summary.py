@@ -69,8 +69,7 @@ def add_data_facts(step: Step, claims: Sequence[Claim], facts: DataFacts) -> Non
         )
     if not facts.has_patient_ids:
         step.findings.append(
-            f"{facts.name} has no patient ids, in whole or in part, "
-            "so one patient may be on both sides of a split."
+            f"All or part of {facts.name} has no patient ids, so a split may leak a patient."
         )
     step.questions.append("How were the images of one patient kept on one side of the split?")
     if facts.confounds:
