@@ -48,12 +48,13 @@ def test_one_key_in_two_files_cites_two_works(tmp_path):
     assert bibtex.split("\n\n") == [entry % ("art", "One"), entry % ("Art-2", "Two") + "\n"]
 
 
+@pytest.mark.parametrize("typed", ["all", "ALL"])
 @pytest.mark.parametrize("link", ["crossref = {%s}", 'CROSSREF="%s"'])
-def test_a_parent_never_replaces_another_files_entry(tmp_path, link):
+def test_a_parent_never_replaces_another_files_entry(tmp_path, link, typed):
     references, first = References(), "@article{all, title = {One}, keywords = {mine}}"
     entry, parent = f"@inproceedings{{ours, {link}, keywords = {{mine}}}}", "@book{%s, year = 2020}"
     cited(tmp_path / "a", first, references)
-    keys, bibtex = cited(tmp_path / "b", f"{parent % 'all'}\n{entry % 'all'}", references)
+    keys, bibtex = cited(tmp_path / "b", f"{parent % 'all'}\n{entry % typed}", references)
     assert keys == ["ours"]
     assert bibtex.strip().split("\n\n") == [first, entry % "all-2", parent % "all-2"]
 

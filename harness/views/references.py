@@ -54,8 +54,8 @@ class References:
 
     def _add(self, entry: Entry, library: Library) -> str:
         self._definitions |= {b.raw or "": None for b in (*library.strings, *library.preambles)}
-        text = entry.raw or ""
-        if (parent := library.entries_dict.get(_field(entry, "crossref"))) is None:
+        text, linked = entry.raw or "", _field(entry, "crossref").lower()
+        if (parent := next((e for e in library.entries if e.key.lower() == linked), None)) is None:
             return self._store(entry.key, text)
         parent_key = self._store(parent.key, parent.raw or "")
         link = rf"(?i)(\bcrossref\s*=[\s{{\"]*){re.escape(parent.key)}"
