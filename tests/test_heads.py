@@ -129,5 +129,5 @@ def test_calibration_recovers_a_temperature_and_stays_short_of_certainty():
 
 def test_saving_an_estimator_does_not_load_torch():
     """Its memory and its device would then be recorded as torch's."""
-    code = "import sys, harness.heads.stage as s; s._skops(); assert 'torch' not in sys.modules"
+    code = "import sys, harness.heads.skops_io; assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -102,18 +102,23 @@ class LocalPool:
                     process.kill() if slot.busy else slot.vacate()
 
     def _take(self, call: Call[Any]) -> _Slot:
-        """A free slot with a process for the call's owner: the one it had, if that is free."""
+        """A free slot for the call: its owner's last, or else one that has imported its modules."""
 
         def is_warm(slot: _Slot) -> bool:
             return slot.process is not None and slot.process.owner == call.owner
+
+        def can_fork(slot: _Slot) -> bool:
+            return slot.process is not None and slot.process.can_fork_for(call)
 
         with self._changed:
             self._changed.wait_for(lambda: self._closed or any(not s.busy for s in self._slots))
             if self._closed:
                 raise StoppedError
             free = [slot for slot in self._slots if not slot.busy]
-            slot = max(free, key=lambda slot: (is_warm(slot), slot.process is None))
-            if not is_warm(slot):
+            slot = max(free, key=lambda slot: (is_warm(slot), can_fork(slot), slot.process is None))
+            if slot.process and (is_warm(slot) or can_fork(slot)):
+                slot.process.owner = call.owner
+            else:
                 slot.vacate()
                 slot.process = WorkerProcess(slot.share, call)
             slot.busy = True

@@ -10,16 +10,19 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
 from harness.execution.devices import cpu_description, describe_device
-from harness.execution.task import Call, Reply
+from harness.execution.forking import RETIRED
+from harness.execution.task import Call, Reply, Task
 from harness.storage.folders import PACKAGE
 
 OnImages = Callable[[int], None]
 """Told of each batch that a task trains on."""
 
+_COMMAND = (sys.executable, "-P", "-X", "faulthandler", "-m", "harness.execution.worker")
 _LOG_TAIL = 20_000
 WORKER_DEFAULTS = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -60,34 +63,56 @@ class Share:
         return describe_device(self.device) + shared
 
 
+@dataclass(frozen=True)
+class _Launch:
+    """All that a worker starts with."""
+
+    environment: dict[str, str]
+    folder: Path | None
+    preloads: tuple[str, ...]
+
+    @classmethod
+    def of(cls, share: Share, call: Call[Any]) -> "_Launch":
+        # Neither CUDA nor macOS's system libraries work in a forked process.
+        may_fork = sys.platform == "linux" and share.device == "cpu"
+        return cls(
+            _environment(share, call.backend) | {"HARNESS_CACHE": str(call.cache)},
+            call.folder if call.folder.is_dir() else None,
+            call.preloads if may_fork else (),
+        )
+
+
 class WorkerProcess:
     def __init__(self, share: Share, call: Call[Any]) -> None:
-        self.owner = call.owner
+        self.owner, self._share, self._launch = call.owner, share, _Launch.of(share, call)
         self._remedy = "; fewer --workers need less" if share.neighbours else ""
-        self._timed_out = False
+        self._timed_out, self._log_start = False, 0
+        self._worker_serves: str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-X", "faulthandler", "-m", "harness.execution.worker"],
+            [*_COMMAND, *self._launch.preloads],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=_environment(share, call.backend) | {"HARNESS_CACHE": str(call.cache)},
-            cwd=call.folder if call.folder.is_dir() else None,
+            env=self._launch.environment,
+            cwd=self._launch.folder,
             # Ctrl-C reaches the coordinator alone, which ends the group. In a session of its own,
             # Linux would schedule it far worse beside a busy program.
             process_group=0,
         )
 
+    def can_fork_for(self, call: Call[Any]) -> bool:
+        """Whether another owner can have a fresh worker from here, with no imports to wait for."""
+        return bool(self._launch.preloads) and self._launch == _Launch.of(self._share, call)
+
     def run[R](self, call: Call[R], on_images: OnImages | None) -> Reply[R]:
-        assert self._process.stdin
-        assert self._process.stdout
         timer = threading.Timer(call.timeout or 0, self._time_out)
         if call.timeout is not None:
             timer.start()
         try:
-            self._process.stdin.write(pickle.dumps(call.task))
-            self._process.stdin.flush()
-            while (answer := pickle.load(self._process.stdout))[0] == "images":
+            self._await_own_worker()
+            self._send(call.task)
+            while (answer := self._receive())[0] == "images":
                 if on_images:
                     on_images(answer[1])
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -98,6 +123,8 @@ class WorkerProcess:
         finally:
             timer.cancel()
         kind, payload = answer
+        if kind == "ready":  # The plugin exited with the very code that asks for a fresh worker.
+            raise MethodError(f"its process exited with code {RETIRED}", self._output())
         if kind == "refused":
             raise InputError(payload)
         if kind == "failed":
@@ -115,6 +142,24 @@ class WorkerProcess:
         with self._log, suppress(BrokenPipeError), self._process:
             pass
 
+    def _await_own_worker(self) -> None:
+        if self._worker_serves == self.owner:
+            return
+        if self._worker_serves is not None:
+            self._log_start = self._log_size()
+            self._send(None)  # It retires.
+        self._receive()  # Until the new one is ready, the old one could take the task.
+        self._worker_serves = self.owner
+
+    def _send(self, task: Task[Any] | None) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(pickle.dumps(task))
+        self._process.stdin.flush()
+
+    def _receive(self) -> tuple[str, Any]:
+        assert self._process.stdout
+        return pickle.load(self._process.stdout)
+
     def _time_out(self) -> None:
         self._timed_out = True
         self.kill()
@@ -128,9 +173,11 @@ class WorkerProcess:
         return f"its process exited with code {code}"
 
     def _output(self) -> str:
-        size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
-        return tail.decode(errors="replace")
+        start = max(self._log_start, self._log_size() - _LOG_TAIL)
+        return os.pread(self._log.fileno(), _LOG_TAIL, start).decode(errors="replace")
+
+    def _log_size(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
 
 
 def _environment(share: Share, backend: str) -> dict[str, str]:

@@ -45,6 +45,8 @@ class Call[R]:
     folder: Path = field(default_factory=Path.cwd)
     """Where the worker starts, if it can see it."""
     cache: Path = field(default_factory=cache_dir)
+    preloads: tuple[str, ...] = ()
+    """Modules that may be imported before the plugin is."""
 
 
 @dataclass(frozen=True)

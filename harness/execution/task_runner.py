@@ -46,6 +46,7 @@ class TaskRunner:
     cache: Path = field(default_factory=cache_dir)
     opened_files: OpenedFiles = field(default_factory=dict)
     """By all its tasks so far."""
+    preloads: tuple[str, ...] = ()
 
     def run[R](self, task: CachedTask[R], on_images: OnImages | None = None) -> Done[R]:
         """Which files a plugin opens is known only afterwards, so an entry lists them.
@@ -57,7 +58,8 @@ class TaskRunner:
             with entry.filling() as is_empty:
                 if is_empty:
                     task = replace(task, folder=entry.folder)
-                    call = Call(task, self.owner, self.backend, self.deadline.remaining())
+                    timeout = self.deadline.remaining()
+                    call = Call(task, self.owner, self.backend, timeout, preloads=self.preloads)
                     try:
                         entry.write(self.pool.run(call, on_images))
                     except TimedOutError as error:

@@ -6,26 +6,32 @@ import queue
 import sys
 import threading
 import traceback
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from harness.common.errors import InputError
 from harness.execution import instruments
 from harness.execution.file_watcher import FileWatcher
+from harness.execution.forking import RETIRED, fork_workers
 from harness.execution.task import Reply, Task
 from harness.plugin.contract import ContractError
 
 
-def serve() -> NoReturn:
+def serve(preloads: Sequence[str]) -> NoReturn:
+    watcher = FileWatcher()
     # Plugins may print and read, so the two streams move out of their reach.
     tasks, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if preloads:
+        fork_workers(preloads, tasks.fileno())
     pending: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
-            while True:
-                pending.put(pickle.load(tasks))
+            while task := pickle.load(tasks):
+                pending.put(task)
+            os._exit(RETIRED)
         finally:  # The coordinator is gone, even if it was killed in the middle of a task.
             os.killpg(0, 9)
 
@@ -35,7 +41,7 @@ def serve() -> NoReturn:
 
     threading.Thread(target=listen, daemon=True).start()
     instruments.report_images = lambda count: send("images", count)
-    watcher = FileWatcher()
+    send("ready", None)
     while True:
         task = pending.get()
         try:
@@ -53,4 +59,4 @@ def serve() -> NoReturn:
 
 
 if __name__ == "__main__":
-    serve()
+    serve(sys.argv[1:])

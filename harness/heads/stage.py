@@ -1,14 +1,10 @@
 """The stage that scikit-learn plugins derive from."""
 
-import sys
 import warnings
 from abc import abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +12,6 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from harness.common.allocator import importing
 from harness.heads.calibration import fit_inverse_temperature, log_probabilities
 from harness.heads.old_estimators import RawScores, migrated
 from harness.heads.reuse import reusing
@@ -106,8 +101,9 @@ class Estimator(Stage):
         return model
 
     def load(self, folder: Path, setup: Setup) -> "FittedEstimator":
-        io = _skops()
-        found = io.get_untrusted_types(file=folder / FILE)
+        from harness.heads import skops_io
+
+        found = skops_io.get_untrusted_types(file=folder / FILE)
         modules = {*carried, type(self).__module__}
         own = [name for name in found if name.rpartition(".")[0] in modules]
         if unknown := sorted({*found} - {*TRUSTED, *self.trusted, *own}):
@@ -116,9 +112,9 @@ class Estimator(Stage):
                 f"'{self.name}' `trusted = {tuple(unknown)}`"
             )
         if content := migrated(folder / FILE):
-            saved = io.loads(content, [*found, RawScores])
+            saved = skops_io.loads(content, [*found, RawScores])
         else:
-            saved = io.load(folder / FILE, found)
+            saved = skops_io.load(folder / FILE, found)
         if "sharpness" not in saved:
             return FittedEstimator(**saved)
         # Format 1 read the decision function wherever there was one.
@@ -147,7 +143,9 @@ class FittedEstimator(Model):
         return np.exp(log_probabilities(values, factor, self.classes, pairwise))
 
     def save(self, folder: Path) -> None:
-        _skops().dump(vars(self), folder / FILE)
+        from harness.heads import skops_io
+
+        skops_io.dump(vars(self), folder / FILE)
 
 
 def _parameters(estimator: Any) -> list[tuple[str, Any]]:
@@ -162,20 +160,6 @@ def _is_calibrated(classifier: Any) -> bool:
     inner = final_step(getattr(classifier, "best_estimator_", classifier))[0]
     has_platt_scaling = getattr(inner, "probability", False) is True
     return has_platt_scaling or type(inner).__name__ == "CalibratedClassifierCV"
-
-
-@cache
-def _skops() -> ModuleType:
-    """skops imports all of scikit-learn, whose adapters would load torch and Dask for nothing."""
-    adapters = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy")]
-    hidden = [name for name in adapters if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        with importing():
-            return import_module("skops.io")
-    finally:
-        for name in hidden:
-            del sys.modules[name]
 
 
 def _as_rows(inputs: Array) -> Array:

@@ -11,6 +11,7 @@ from harness.plugin import Augmentation, Method, PaperProtocol, Schedule, Stage,
 from harness.plugin.augmentation import TRANSFORM_COPIES
 from harness.plugin.declaration import check_declaration
 from harness.plugin.loader import load_method, load_module
+from harness.plugin.preloads import preloads
 from harness.plugin.space import Dimension
 
 
@@ -44,6 +45,7 @@ class MethodDescription(msgspec.Struct, frozen=True):
     paper: PaperProtocol | None
     reads_attributes: bool
     control: Control
+    preloads: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Describe(CachedTask[MethodDescription]):
             method.paper,
             method.input.attributes,
             "" if not method.shortcut else "coarse" if method.coarse else "blind",
+            preloads(self.plugin, method),
         )
         # Only plain values go back: the run's own process must never import a plugin's types.
         return msgspec.convert(msgspec.to_builtins(described, enc_hook=_plain), MethodDescription)
