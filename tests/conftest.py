@@ -30,12 +30,11 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share costly fixtures go to one process."""
+    """Tests that share a costly fixture, or the cache of the real images, go to one process."""
     for item in items:
         group = "benchmarks" if item.path.parent.name == "benchmarks" else item.path.stem
-        item.add_marker(
-            pytest.mark.xdist_group("demo" if "demo_run" in item.fixturenames else group)
-        )
+        shared = (name for name in ("demo_run", "real_data") if name in item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(next(shared, group)))
 
 
 @pytest.fixture(scope="session", autouse=True)

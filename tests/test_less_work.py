@@ -18,6 +18,7 @@ from harness.experiment.search import finals
 from harness.results import durations
 from harness.results import rows as rows_module
 from harness.results.store import load_all
+from harness.scoring.scores import score
 from tests.helpers import write_classes
 
 TWO_CORES = {"OMP_NUM_THREADS": 2}
@@ -220,3 +221,10 @@ def test_the_leaderboard_scores_only_new_predictions_and_verify_scores_all(
     shutil.copytree("results", "elsewhere/results")
     cached, afresh = harness.leaderboard(), harness.leaderboard("elsewhere")
     assert json.dumps(cached) == json.dumps(afresh) != json.dumps(first)
+
+
+def test_a_run_on_other_data_scores_no_published_result(cli, patches, monkeypatch):
+    scored = []
+    monkeypatch.setattr("harness.results.rows.score", lambda p: scored.append(p) or score(p))
+    harness.run("majority", patches, budget="smoke")
+    assert [len(each.labels) for each in scored] == [24]

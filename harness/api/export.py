@@ -70,7 +70,7 @@ def export(
         raise InputError(
             f"{folder} is not an empty folder, and may hold your edits. Name a new one."
         )
-    results.rows()  # Gives the rows their ranks.
+    results.rows(with_shipped=not results.rows())  # Gives the rows their ranks.
     every = [each for each in experiments_in(results.own_tables) if each.tables[0].scored]
     if not every:
         raise InputError(

@@ -96,9 +96,10 @@ class Results:
     cache: ScoreCache
 
     def rows(self, with_shipped: bool = False) -> list[Row]:
-        """With their ranks."""
-        across_seeds(self.tables)
-        rows = [row for table in self.tables for row in (*table.scored, *table.failed)]
+        """With their ranks. Only the tables that they are in get scored."""
+        tables = [table for table in self.tables if with_shipped or not table.is_shipped]
+        across_seeds(tables)
+        rows = [row for table in tables for row in (*table.scored, *table.failed)]
         return [row for row in rows if with_shipped or not row.stored.shipped]
 
     @property
