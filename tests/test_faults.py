@@ -48,7 +48,7 @@ def test_kills_at_20_moments_lose_only_the_trial_in_progress(cli, patches):
     def start(name):
         line = (
             f"run --method slow --dataset {patches} --set trials=12 --set images_per_epoch=64 "
-            f"--out {name}"
+            f"--folds 2 --out {name}"
         )
         return cli.start(
             line, env={"HARNESS_CACHE": cli.folder / f"{name}-cache", "FITS": f"{name}.fits"}

@@ -52,6 +52,8 @@ def test_folds_share_their_imports_and_nothing_that_a_plugin_changes(run):
     assert [fit["was_preloaded"] for fit in fits] == [False] * 3
     one = Path("forked", forked.rows[0]["predictions"]).read_bytes()
     assert one == Path("plain", plain.rows[0]["predictions"]).read_bytes()
+    peaks = [each.rows[0]["peak_memory_bytes"] for each in (forked, plain)]
+    assert peaks[0] == pytest.approx(peaks[1], rel=0.2)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,6 @@ class TerminalProgress(Progress):
     def _left_text(self) -> str:
         if (seconds := self.seconds_left) is None:
             return ""
-        return (
-            f"{self.share_done:.0%}, about {duration(max(seconds, 10))} left" if seconds else "100%"
-        )
+        if not seconds:
+            return "100%"
+        return f"{min(self.share_done, 0.99):.0%}, about {duration(max(seconds, 10))} left"

@@ -124,13 +124,3 @@ def _probe(*environment: str | None) -> dict[str, Gpu]:
     except (subprocess.TimeoutExpired, IndexError, msgspec.DecodeError):
         device = "mps" if sys.platform == "darwin" else "cuda:0"
         return {device: Gpu(problem="PyTorch crashed or hung when it tried.")}
-
-
-def peak_memory() -> int:
-    """This process's highest resident memory so far, in bytes."""
-    if sys.platform == "linux":  # getrusage would include the parent's peak.
-        status = Path("/proc/self/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from harness.common.allocator import importing
+from harness.execution import instruments
 
 RETIRED = 113
 """The exit code of a worker that makes way for the next."""
@@ -23,11 +24,13 @@ def fork_workers(modules: Sequence[str], task_pipe: int) -> None:
         for module in modules:
             with suppress(Exception):  # The plugin's own import will name the fault.
                 import_module(module)
+    library_code = instruments.memory_status("RssFile")
     while worker := _fork():
         code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
         if code != RETIRED:
             _end_likewise(code)
         _end_leftover_processes()
+    instruments.left_with_parent = library_code - instruments.memory_status("RssFile")
 
 
 def _fork() -> int:

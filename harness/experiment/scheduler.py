@@ -96,8 +96,7 @@ def _steps(
         plan, fold = forecast.plan, forecast.fold
         # No process serves two folds, or what a plugin kept from one could reach the other.
         owner, backend = f"{plan.key} {fold}", plan.experiment.backend or keras_backend()
-        preloads = () if plan.experiment.plain else plan.method.preloads
-        tasks = TaskRunner(pool, owner, backend, deadline, preloads=preloads)
+        tasks = TaskRunner(pool, owner, backend, deadline, preloads=plan.preloads)
         return FoldFitter(plan, fold, tasks, FoldProgress(plan, fold, progress, forecast))
 
     steps, networks = list[_Step](), dict[Hashable, _Step]()

@@ -78,6 +78,10 @@ class TrainingPlan:
         """Whether the fold chooses its own settings. If not, it takes the first fold's."""
         return fold == 0 or self.experiment.published or not self.experiment.rules.shares_search
 
+    @property
+    def preloads(self) -> tuple[str, ...]:
+        return () if self.experiment.plain else self.method.preloads
+
     def shares_features(self, stage: StageDescription) -> bool:
         """Whether it learns nothing, and the folds need its features of every image as it is."""
         folds = self.split.folds

@@ -12,8 +12,8 @@ from harness.experiment.tasks.describe import StageDescription
 from harness.experiment.training_plan import TrainingPlan
 from harness.results.records import Result
 
-_START_SECONDS = {"scikit-learn": 2}
-_USUAL_START_SECONDS = 6
+_FORKED_START, _LIGHT_START, _NETWORK_START = 0.5, 2, 6
+"""Seconds for a worker to start, and to time and test its model."""
 _PRUNED = 0.3
 """The share of a trial's epochs after its first that is run, on average."""
 _SHRINKING = 1.4
@@ -41,8 +41,7 @@ def forecasts(
         method, stages = plan.experiment.method, plan.method.stages
         alike = {s.name: _most_alike(known[method, s.name], plan) for s in stages}
         seconds = {s.name: _stage(plan, s, fold, alike[s.name], threads) for s in stages}
-        rest = max(_START_SECONDS.get(stage.trainer, _USUAL_START_SECONDS) for stage in stages)
-        return Forecast(plan, fold, seconds, rest)
+        return Forecast(plan, fold, seconds, _start(plan, fold))
 
     return [of_fold(plan, fold) for plan in plans for fold in range(len(plan.split.folds))]
 
@@ -50,6 +49,13 @@ def forecasts(
 def total_seconds(folds: Iterable[Forecast]) -> float:
     """One after the other. A stage that methods share counts once."""
     return sum({part: seconds for fold in folds for part, seconds in fold.parts.items()}.values())
+
+
+def _start(plan: TrainingPlan, fold: int) -> float:
+    if fold and plan.preloads and not plan.hardware.has_gpu:
+        return _FORKED_START
+    has_network = any(stage.uses_gpu or stage.backend for stage in plan.method.stages)
+    return _NETWORK_START if has_network else _LIGHT_START
 
 
 def _most_alike(earlier: Sequence[Earlier], plan: TrainingPlan) -> Earlier | None:

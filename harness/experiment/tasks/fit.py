@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from harness.execution import instruments
-from harness.execution.devices import peak_memory
 from harness.execution.task import CachedTask
 from harness.experiment.records import Fit, Trial
 from harness.experiment.tasks.inputs import Inputs, make_inputs
@@ -167,7 +166,7 @@ class RunTrial(_TrainingTask[Trial]):
             losses=losses,
             balanced_accuracy=accuracy,
             seconds=round(watch.seconds, 4),
-            peak_memory=peak_memory(),
+            peak_memory=instruments.peak_memory(),
         )
 
 
@@ -202,7 +201,7 @@ class FitStage(_TrainingTask[Fit]):
             images=monitor.images or len(train),
             parameters=None if model.parameters is None else int(model.parameters),
             bytes=sum(path.stat().st_size for path in files),
-            peak_memory=peak_memory(),
+            peak_memory=instruments.peak_memory(),
             peak_gpu_memory=instruments.peak_gpu_memory() if stage.uses_gpu else 0,
             device=instruments.device_name(stage.uses_gpu),
         )
