@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -93,3 +95,15 @@ def test_any_names_survive_the_predictions_file(names):
     assert (read.classes, read.paths.tolist(), read.groups.tolist()) == (names, names, names)
     assert (read.predicted == written.predicted).all()
     assert (read.probabilities == probabilities).all()
+
+
+def test_images_of_one_class_claim_nothing_about_specificity(cli):
+    rows = [f"{n}.png,COVID-19,{'COVID-19' if n < 15 else 'normal'}" for n in range(20)]
+    cli.write("one.csv", "\n".join(["path,label,predicted", *rows]))
+    found = cli.json("score one.csv")
+    for each in (found, found["per_class"]["COVID-19"]):
+        assert (each["intervals"]["specificity"], each["intervals"]["mcc"]) == ([0, 1], [-1, 1])
+    printed = cli("score one.csv").stdout
+    assert re.findall(r"(?m)^(Recall|Specificity|Precision|MCC) +(\S+)", printed) == [
+        ("Recall", "75.0")
+    ]

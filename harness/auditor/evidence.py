@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.auditor.runs import Runs
 from harness.auditor.step import Step
+from harness.common.errors import counted
 from harness.protocols import PAPER, PAPER_GROUPED, STRICT
 from harness.reported.claims import OVERALL
 from harness.results.lookup import with_other_seeds
@@ -94,14 +95,13 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
         return step
     trained = f", after training on {other}" if (other := runs.other_data(row)) else ""
     for record in row.result.external:
+        dropped = {
+            "that the model has seen": record.duplicates_dropped,
+            "of known patients": record.patients_dropped,
+        }
+        left_out = " and ".join(f"{counted(n, 'image')} {kind}" for kind, n in dropped.items() if n)
         step.findings.append(
-            f"Recall on {record.name}{trained}, without {record.duplicates_dropped:,} copies"
-            + (
-                f" and {record.patients_dropped:,} images of known patients"
-                if record.patients_dropped
-                else ""
-            )
-            + ": "
+            f"Recall on {record.name}{trained}{f', without {left_out}' if left_out else ''}: "
             f"{'; '.join(_recalls(row.external[record.name]))}."
         )
     classes = sum(bool(each.support) for each in pooled.per_class.values())

@@ -71,6 +71,9 @@ def score(predictions: Predictions) -> Scores:
         )
         for index, name in enumerate(classes)
     }
+    if np.count_nonzero(confusion.sum(1)) == 1:  # With no negative image, these could be anything.
+        for each in (overall, *per_class.values()):
+            each.intervals.update(specificity=[0, 1], mcc=[-1, 1])
     per_source = {}
     if predictions.probabilities is not None:
         _add_calibration(predictions, overall, list(per_class.values()))

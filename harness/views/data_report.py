@@ -52,8 +52,8 @@ def describe_report(report: DataReport) -> Iterator[str]:
     if overlap := report.official_overlap:
         yield (
             f"Overlap in the official split: of {counted(overlap.test_images, 'test image')}, "
-            f"{overlap.copies:,} have a copy in training, "
-            f"and {overlap.patients:,} more have their patient there."
+            f"training holds a copy of {overlap.copies:,}, "
+            f"and the patient of {overlap.patients:,} more."
         )
     if twice := report.in_several_parts:
         files = bullet_list(list(map(plain, twice)), most=len(twice))

@@ -20,6 +20,7 @@ _NAMES = {
     "calibration_error": "Calibration error",
     "brier": "Brier score",
 }
+_OF_ONE_CLASS = ("recall", "calibration_error", "brier")
 _OF_A_POINT = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
@@ -30,17 +31,15 @@ _OF_A_POINT = {
 
 def describe_scores(scores: Assessment) -> Iterator[str]:
     present = {label: each for label, each in scores.per_class.items() if each.support}
-    columns = [scores.overall, *present.values()]
-    rows = [["Images", *(f"{each.support:,}" for each in columns)]]
-    rows += [
-        [words, *(measured(each, metric) for each in columns)]
-        for metric, words in _NAMES.items()
-        if metric in scores.overall.values
-    ]
-    notes = [
-        *scores.notes,
-        "Overall precision, recall, specificity, F1 and AUC are macro averages.",
-    ]
+    columns = [("Overall", scores.overall), *present.items()]
+    shown = [metric for metric in _NAMES if metric in scores.overall.values]
+    scope = "Overall precision, recall, specificity, F1 and AUC are macro averages."
+    if len(present) == 1:
+        columns, shown = columns[1:], [metric for metric in shown if metric in _OF_ONE_CLASS]
+        scope = "With images of one class only, specificity, precision and AUC cannot be measured."
+    rows = [["Images", *(f"{each.support:,}" for _, each in columns)]]
+    rows += [[_NAMES[metric], *(measured(each, metric) for _, each in columns)] for metric in shown]
+    notes = [*scores.notes, scope]
     if scores.per_source:
         each = (f"{name} {measured(own, 'auc')}" for name, own in scores.per_source.items())
         notes.append(f"Each AUC is the mean of the hospitals' own: {', '.join(each)}.")
@@ -49,7 +48,7 @@ def describe_scores(scores: Assessment) -> Iterator[str]:
             "Each image counts as its own patient. If some share one, add a column 'patient'."
         )
     intro = f"In percent, with 95% intervals over {counted(scores.groups, 'group')}."
-    yield Grid(scores.title, ["", "Overall", *present], rows, intro, notes).as_text()
+    yield Grid(scores.title, ["", *(name for name, _ in columns)], rows, intro, notes).as_text()
     matrix = [
         [label, *map(str, row)] for label, row in zip(scores.classes, scores.confusion, strict=True)
     ]
