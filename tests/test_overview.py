@@ -50,6 +50,11 @@ def test_the_first_page_answers_from_the_results(between_hospitals):
     assert controls.endswith("so this data has a shortcut.")
 
 
+def test_a_control_that_leads_reaches_all_of_the_margin_and_no_more(cli):
+    tables = cli("leaderboard --with-published --format markdown").stdout
+    assert "The best control, attributes, reaches all of the leading method's margin" in tables
+
+
 def test_the_answer_about_other_hospitals_starts_with_the_pages_own_experiment(cli):
     for name in ("a", "b", "c"):
         write_chests(cli.folder / name, 8, "marker")

@@ -38,7 +38,8 @@ def controls_sentence(standings: Sequence[Standing], chance: float, briefly: boo
     blind = next((each for each in controls if each.row.result.control == "blind"), None)
 
     def reach(control: Standing) -> str:
-        return f"{max(control.score - chance, 0) / margin:.0%}"
+        share = max(control.score - chance, 0) / margin
+        return "all" if share >= 1 else f"{share:.0%}"
 
     goal = "the leading method's margin over chance" if leader else "the way from chance to 100"
     against = f" against {percent(leader.score)} for {leader.row.label}" if leader else ""
@@ -53,7 +54,7 @@ def controls_sentence(standings: Sequence[Standing], chance: float, briefly: boo
     elif blind is best:
         sentence += " without seeing the lungs"
     else:
-        sentence += f", and {blind.row.label} reaches {reach(blind)} without seeing the lungs"
+        sentence += f", and {blind.row.label} reaches {reach(blind)} of it without seeing the lungs"
     if not beats_chance(blind):
         return f"{sentence}, which could be luck."
     is_large = blind.score - chance >= SHORTCUT_SHARE * margin
