@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,11 @@ from harness.execution import instruments
 
 RETIRED = 113
 """The exit code of a worker that makes way for the next."""
+
+
+def may_fork(on_gpu: bool) -> bool:
+    """Neither CUDA nor macOS's system libraries work in a forked process."""
+    return sys.platform == "linux" and not on_gpu
 
 
 def fork_workers(modules: Sequence[str], task_pipe: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from harness.common.errors import InputError, MethodError, TimedOutError
 from harness.execution.devices import cpu_description, describe_device
-from harness.execution.forking import RETIRED
+from harness.execution.forking import RETIRED, may_fork
 from harness.execution.task import Call, Reply, Task
 from harness.storage.folders import PACKAGE
 
@@ -73,12 +73,10 @@ class _Launch:
 
     @classmethod
     def of(cls, share: Share, call: Call[Any]) -> "_Launch":
-        # Neither CUDA nor macOS's system libraries work in a forked process.
-        may_fork = sys.platform == "linux" and share.device == "cpu"
         return cls(
             _environment(share, call.backend) | {"HARNESS_CACHE": str(call.cache)},
             call.folder if call.folder.is_dir() else None,
-            call.preloads if may_fork else (),
+            call.preloads if may_fork(on_gpu=share.device != "cpu") else (),
         )
 
 

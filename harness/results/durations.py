@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from harness.execution.devices import threads_in
+from harness.execution.forking import may_fork
 from harness.experiment.forecast import Forecast, StageSeconds
 from harness.experiment.records import StageRecord
 from harness.experiment.stage_budget import StageBudget
@@ -52,7 +53,7 @@ def total_seconds(folds: Iterable[Forecast]) -> float:
 
 
 def _start(plan: TrainingPlan, fold: int) -> float:
-    if fold and plan.preloads and not plan.hardware.has_gpu:
+    if fold and plan.preloads and may_fork(on_gpu=plan.hardware.has_gpu):
         return _FORKED_START
     has_network = any(stage.uses_gpu or stage.backend for stage in plan.method.stages)
     return _NETWORK_START if has_network else _LIGHT_START
