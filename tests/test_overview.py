@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 import harness
 from harness.scoring.curves import roc_curves
 from harness.views.charts import Axis
+from harness.views.text import percent
 from tests.helpers import Cli, predictions, read_csv, write_chests
 
 CITATION = """@Article{ourpaper,
@@ -53,6 +54,10 @@ def test_the_first_page_answers_from_the_results(between_hospitals):
 def test_a_control_that_leads_reaches_all_of_the_margin_and_no_more(cli):
     tables = cli("leaderboard --with-published --format markdown").stdout
     assert "The best control, attributes, reaches all of the leading method's margin" in tables
+
+
+def test_a_score_at_chance_has_no_minus_sign():
+    assert [percent(share) for share in (-1e-4, -1e-3)] == ["0.0", "-0.1"]
 
 
 def test_the_answer_about_other_hospitals_starts_with_the_pages_own_experiment(cli):

@@ -98,7 +98,7 @@ def latex(text: str) -> str:
 
 
 def percent(value: float | None) -> str:
-    return NONE if value is None else f"{100 * value:.1f}"
+    return NONE if value is None else f"{100 * value:z.1f}"
 
 
 def measured(metrics: "Metrics", name: str) -> str:
