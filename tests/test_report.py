@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import harness
-from tests.helpers import ALL, Cli, read_csv, write_classes
+from tests.helpers import ALL, Cli, read_csv, write_classes, write_textures
 
 DATASET = "=<b>a$x^$|"
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1 | $x_^{ 50% & *y*"]
@@ -151,6 +151,21 @@ def test_users_names_stay_text_in_plots(odd_names):
         DATASET.replace("<", "&lt;").replace(">", "&gt;")
         in (odd_names.folder / "plot.svg").read_text()
     )
+
+
+@pytest.mark.parametrize("lacks_a_class", [False, True])
+def test_external_images_of_fewer_classes_have_their_own_line_of_chance(
+    browser, cli, patches, lacks_a_class
+):
+    write_textures(cli.folder / "other", 5)
+    if lacks_a_class:
+        shutil.rmtree(min(each for each in (cli.folder / "other").iterdir() if each.is_dir()))
+    harness.run("thumbnail", patches, budget="smoke", external=["other"])
+    cli("leaderboard --plot plot.svg")
+    assert ("chance on the external" in (cli.folder / "plot.svg").read_text()) == lacks_a_class
+    page, _ = opened(browser, harness.report(cli.folder))
+    lines = [line.get_attribute("style") for line in page.locator(".external-chance").all()]
+    assert lines == ["left: 50.0%"] * lacks_a_class
 
 
 def test_users_names_stay_text_in_markdown_latex_and_csv(odd_names):

@@ -57,13 +57,13 @@ def _ours(runs: Runs) -> Iterator[str]:
             )
     if row := runs.with_external:
         assert row.pooled_external
-        classes = sum(bool(each.support) for each in row.pooled_external.per_class.values())
+        chance = row.pooled_external.chance_recall
         trained = f", after training on {other}" if (other := runs.other_data(row)) else ""
         yield (
             f"On images from other sources ({listed(list(row.external_scores))}){trained}, "
             "it recognises "
             f"{percent(row.pooled_external.overall['balanced_accuracy'])}% of each class on "
-            f"average, where always giving one answer scores {percent(1 / classes)}%."
+            f"average, where always giving one answer scores {percent(chance)}%."
         )
     if not runs.rows:
         yield "We have not run it."

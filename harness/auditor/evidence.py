@@ -104,10 +104,9 @@ def transfer(runs: Runs, suggested: Sequence[str]) -> Step:
             f"Recall on {record.name}{trained}{f', without {left_out}' if left_out else ''}: "
             f"{'; '.join(_recalls(row.external[record.name]))}."
         )
-    classes = sum(bool(each.support) for each in pooled.per_class.values())
     step.findings.append(
         f"Mean recall over their classes: {measured(pooled.overall, 'balanced_accuracy')}; "
-        f"always giving one of those answers scores {percent(1 / classes)}."
+        f"always giving one of those answers scores {percent(pooled.chance_recall)}."
     )
     names = ", ".join(each.name for each in row.result.external)
     step.gist.append(f"On {names}{trained}: m{step.findings[-1][1:]}")

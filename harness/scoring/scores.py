@@ -33,6 +33,11 @@ class Scores(msgspec.Struct, frozen=True):
     per_source: dict[str, Metrics]
     """Between hospitals, the AUC of each."""
 
+    @property
+    def chance_recall(self) -> float:
+        """The balanced accuracy of always naming one of the classes that these images have."""
+        return 1 / sum(bool(each.support) for each in self.per_class.values())
+
     def as_json(self) -> dict[str, Any]:
         return {
             "n_test": self.overall.support,

@@ -23,6 +23,8 @@ class Bars(NamedTuple):
     names: list[str]
     kinds: dict[str, list[Bar | None]]
     """For the experiment's own test images, and then any external ones: a bar for each name."""
+    external_chance: float | None
+    """Given where the external images lack a class, so that a guess scores more on them."""
 
 
 def score_bars(experiment: Series) -> Bars:
@@ -43,7 +45,11 @@ def score_bars(experiment: Series) -> Bars:
     if any(external):
         names = list(dict.fromkeys(name for row in rows for name in row.external_scores))
         kinds[f"external images of {in_words(names)}"] = external
-    return Bars(METRIC_NAMES[metric], 100 * rows[0].chance, list(map(row_name, rows)), kinds)
+    chance, labels = rows[0].chance, list(map(row_name, rows))
+    recalls = [row.pooled_external.chance_recall for row in rows if row.pooled_external]
+    is_higher = metric != "auc" and len(set(recalls)) == 1 and recalls[0] > chance
+    external_chance = 100 * recalls[0] if is_higher else None
+    return Bars(METRIC_NAMES[metric], 100 * chance, labels, kinds, external_chance)
 
 
 def _bar(*fractions: float) -> Bar:

@@ -134,11 +134,11 @@ def _transfers(experiment: Series) -> Iterator[str]:
     if scores := [row.pooled_external for row in rows if row.pooled_external]:
         names = list(dict.fromkeys(name for row in rows for name in row.external_scores))
         own = [row.scores.overall["balanced_accuracy"] for row in rows]
-        classes = sum(bool(each.support) for each in scores[0].per_class.values())
         yield (
             f"Balanced accuracy is {_span(own)} on {table.data_name}, and "
             f"{_span([each.overall['balanced_accuracy'] for each in scores])} for the same models "
-            f"on {in_words(names)}, where always giving one answer scores {percent(1 / classes)}%."
+            f"on {in_words(names)}, where always naming one of their classes scores "
+            f"{percent(scores[0].chance_recall)}%."
         )
 
 

@@ -24,7 +24,7 @@ def headline_plot(results: Results) -> Figure:
 @styled()
 def interval_plot(experiment: Series, heading: str = "") -> Figure:
     """Each row's score on its own test images, and on external ones."""
-    metric, chance, names, kinds = score_bars(experiment)
+    metric, chance, names, kinds, external_chance = score_bars(experiment)
     figure, ((axis,),) = panels(1, 1, 7, 1.2 + 0.28 * len(names), heading)
     for index, (label, bars) in enumerate(kinds.items()):
         shift = 0.24 * index - 0.12 if len(kinds) > 1 else 0
@@ -33,6 +33,9 @@ def interval_plot(experiment: Series, heading: str = "") -> Figure:
         style = {"fmt": MARKERS[index], "color": PALETTE[3 * index], "label": label}
         axis.errorbar(values, places, xerr=abs(np.array(bounds) - values), **style)
     axis.axvline(chance, linestyle=":", color="0.4", label="chance on the test images")
+    if external_chance:
+        style = {"color": PALETTE[3], "label": "chance on the external images"}
+        axis.axvline(external_chance, linestyle="--", linewidth=1, **style)
     axis.set_yticks(range(len(names)), names)
     axis.set(xlabel=f"{metric} (%)", xlim=(0, 101), ylim=(len(names) - 0.4, -0.6))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
