@@ -56,7 +56,7 @@ def test_an_absent_external_set_stays_with_the_model_that_scored_it(cli, patches
 
 def test_the_readmes_command_in_a_checkout_keeps_the_published_external_scores(real_data, cli):
     shutil.copytree(ROOT / "results", "results")
-    (row,) = harness.run("majority", "covidx", folds=1, precision="float32").rows
+    (row,) = harness.run("majority", "covidx", precision="float32").rows
     assert set(row["external"]) == {"radiography", "hannover"}
     assert not harness.verify().problems
 
